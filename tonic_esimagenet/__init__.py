@@ -1,0 +1,48 @@
+"""ES-ImageNet for Tonic: pictures to events, events to frames, and the dataset itself."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .datasets import ESImageNet, ODGDataset
+    from .errors import DamagedFileError
+    from .events import EVENT_DTYPE, STEP_US
+    from .odg import ODG
+    from .paths import make_path
+    from .picture_folder import PictureFolder
+    from .transforms import EdgeIntegral, ToStepFrames
+
+__all__ = [
+    "EVENT_DTYPE",
+    "ODG",
+    "STEP_US",
+    "DamagedFileError",
+    "ESImageNet",
+    "EdgeIntegral",
+    "ODGDataset",
+    "PictureFolder",
+    "ToStepFrames",
+    "make_path",
+]
+
+# Names load on first use, so that the command answers without importing Tonic or numba.
+_NAMES_BY_MODULE = {
+    "datasets": ("ESImageNet", "ODGDataset"),
+    "errors": ("DamagedFileError",),
+    "events": ("EVENT_DTYPE", "STEP_US"),
+    "odg": ("ODG",),
+    "paths": ("make_path",),
+    "picture_folder": ("PictureFolder",),
+    "transforms": ("EdgeIntegral", "ToStepFrames"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

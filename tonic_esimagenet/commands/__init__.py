@@ -1,0 +1,1 @@
+"""The `es-imagenet` command. Its modules only parse and print."""

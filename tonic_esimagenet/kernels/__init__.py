@@ -1,0 +1,1 @@
+"""Compiled loops. They trust their arguments' shapes: the modules that call them check those."""

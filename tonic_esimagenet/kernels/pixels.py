@@ -1,0 +1,56 @@
+"""From pixels to frames. Unsigned indices spare numba's test for negative ones."""
+
+import numpy as np
+from numba import uint8, uintp
+
+from ..geometry import Window
+from .jit import kernel
+
+
+@kernel
+def sample_brightest(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The largest channel of (H, W, 1 or 3) `pixels` at the given rows and columns."""
+    value = np.empty((len(rows), len(columns)), pixels.dtype)
+    for i in range(len(rows)):
+        row = pixels[rows[i]]
+        if pixels.shape[2] == 1:
+            for j in range(len(columns)):
+                value[i, j] = row[columns[j], 0]
+        else:
+            for j in range(len(columns)):
+                column = columns[j]
+                value[i, j] = max(row[column, 0], row[column, 1], row[column, 2])
+    return value
+
+
+@kernel
+def overlap(before: int, after: int, length: int, start: int, stop: int) -> tuple[int, int]:
+    """The part of start..stop that the picture covers at both positions: its border never fires."""
+    return max(before, after, start), min(min(before, after) + length, stop)
+
+
+@kernel
+def fire(
+    value: np.ndarray, path: np.ndarray, quiet: int, kept: Window, top: int, left: int,
+    frames: np.ndarray,
+) -> None:  # fmt: skip
+    """ODG: mark in `frames`, whose corner is at (top, left), each change beyond `quiet` levels."""
+    steps, _, height, width = frames.shape
+    first_row, end_row = max(kept[0], top), min(kept[0] + kept[2], top + height)
+    first_column, end_column = max(kept[1], left), min(kept[1] + kept[3], left + width)
+    levels = uint8(quiet)
+    pixels, marks = value.reshape(-1), frames.reshape(-1)
+    for step in range(steps):
+        r0, c0, r1, c1 = path[step, 0], path[step, 1], path[step + 1, 0], path[step + 1, 1]
+        row_start, row_stop = overlap(r0, r1, value.shape[0], first_row, end_row)
+        start, stop = overlap(c0, c1, value.shape[1], first_column, end_column)
+        for row in range(row_start, row_stop):
+            was = uintp((row - r0) * value.shape[1] + start - c0)
+            now = uintp((row - r1) * value.shape[1] + start - c1)
+            off = uintp((2 * step * height + row - top) * width + start - left)
+            on = off + uintp(height * width)
+            for i in range(uintp(max(stop - start, 0))):
+                before, after = pixels[was + i], pixels[now + i]
+                brighter = max(before, after)
+                marks[off + i] = uint8(brighter - after) > levels
+                marks[on + i] = uint8(brighter - before) > levels

@@ -1,0 +1,1 @@
+"""Datasets on disk. Each format is one module behind the `Store` interface."""

@@ -1,0 +1,78 @@
+"""Label lists: a line for each sample, with its file name and then whole numbers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DamagedFileError
+
+_CHUNK_CHARACTERS = 1 << 20
+# What Windows and spreadsheets make of the separators. Names hold none of these characters.
+_PLAIN = str.maketrans(',;"\\', "   /")
+
+
+@dataclass(frozen=True)
+class LabelList:
+    """The names share one buffer: forked workers would each copy a million string objects."""
+
+    names: bytes
+    name_starts: np.ndarray
+    numbers: np.ndarray  # int32 (samples, columns)
+
+    def name(self, index: int) -> str:
+        return self.names[self.name_starts[index] : self.name_starts[index + 1] - 1].decode()
+
+
+def read_label_list(path: Path, columns: Mapping[str, range]) -> LabelList:
+    """Read lines of a name and one number for each of `columns`, within that column's range."""
+    names, starts, numbers = [], [np.zeros(1, np.int64)], []
+    lines_read = name_bytes = 0
+    for lines in _chunks(path):
+        try:
+            table = _parse(lines, columns)
+        except ValueError:
+            raise _first_bad_line(path, lines, lines_read, columns) from None
+        lines_read += len(lines)
+        names.append("\n".join([*table["name"], ""]).encode())
+        starts.append(np.flatnonzero(np.frombuffer(names[-1], "S1") == b"\n") + name_bytes + 1)
+        name_bytes += len(names[-1])
+        numbers.append(table["numbers"].copy())
+    if not name_bytes:
+        raise DamagedFileError(f"{path}: the list is empty")
+    return LabelList(b"".join(names), np.concatenate(starts), np.concatenate(numbers))
+
+
+def _chunks(path: Path) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            while text := file.read(_CHUNK_CHARACTERS) + file.readline(_CHUNK_CHARACTERS):
+                yield text.translate(_PLAIN).removesuffix("\n").split("\n")
+        except UnicodeDecodeError:
+            raise DamagedFileError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _parse(lines: list[str], columns: Mapping[str, range]) -> np.ndarray:
+    dtype = np.dtype([("name", object), ("numbers", np.int32, (len(columns),))])
+    if not any(map(str.strip, lines)):
+        return np.empty(0, dtype)
+    try:
+        table = np.loadtxt(lines, dtype, comments=None, ndmin=1)
+    except ValueError:
+        raise ValueError(f"expected a name and then whole numbers: {', '.join(columns)}") from None
+    for (column, allowed), values in zip(columns.items(), table["numbers"].T, strict=True):
+        if values.min() < allowed.start or values.max() >= allowed.stop:
+            raise ValueError(f"the {column} must be {allowed.start} to {allowed.stop - 1}")
+    return table
+
+
+def _first_bad_line(
+    path: Path, lines: list[str], lines_before: int, columns: Mapping[str, range]
+) -> DamagedFileError:
+    for number, line in enumerate(lines, lines_before + 1):
+        try:
+            _parse([line], columns)
+        except ValueError as error:
+            return DamagedFileError(f"{path}, line {number}: {error}; found {line[:80]!r}")
+    return DamagedFileError(f"{path}: unreadable after line {lines_before}")
