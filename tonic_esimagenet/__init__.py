@@ -4,13 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .building.convert import convert
+    from .building.pack import pack
     from .datasets import ESImageNet, ODGDataset
     from .errors import DamagedFileError
     from .events import EVENT_DTYPE, STEP_US
+    from .fetching.download import download
     from .odg import ODG
     from .paths import make_path
     from .picture_folder import PictureFolder
     from .transforms import EdgeIntegral, ToStepFrames
+    from .verification import verify
 
 __all__ = [
     "EVENT_DTYPE",
@@ -22,18 +26,26 @@ __all__ = [
     "ODGDataset",
     "PictureFolder",
     "ToStepFrames",
+    "convert",
+    "download",
     "make_path",
+    "pack",
+    "verify",
 ]
 
 # Names load on first use, so that the command answers without importing Tonic or numba.
 _NAMES_BY_MODULE = {
+    "building.convert": ("convert",),
+    "building.pack": ("pack",),
     "datasets": ("ESImageNet", "ODGDataset"),
     "errors": ("DamagedFileError",),
     "events": ("EVENT_DTYPE", "STEP_US"),
+    "fetching.download": ("download",),
     "odg": ("ODG",),
     "paths": ("make_path",),
     "picture_folder": ("PictureFolder",),
     "transforms": ("EdgeIntegral", "ToStepFrames"),
+    "verification": ("verify",),
 }
 
 

@@ -1,7 +1,7 @@
 """The Tonic datasets: ES-ImageNet from disk, and any pictures through ODG."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,17 @@ import numpy as np
 import tonic
 from PIL import Image, ImageOps
 
-from .classes import class_names
+from .classes import class_names, select_classes
 from .events import EVENT_DTYPE, Output, check_output, frames_to_events
+from .geometry import Window
 from .odg import ODG
 from .storage.locate import open_store
-from .storage.store import Store
+from .storage.release import stored_events
+from .storage.store import Store, read_canvas
 
 Transform = Callable[..., Any] | None
+
+_UNCENTRED = Window(0, 0, 256, 256)
 
 
 class _EventDataset(tonic.Dataset):
@@ -57,11 +61,15 @@ class ESImageNet(_EventDataset):
         transform, target_transform, transforms: applied in this order, to the sample, to the
             label, and to both.
         output: "events", or "frames" for uint8 (T, 2, H, W) with channel 1 = ON.
+        download: fetch the release, about 100 GB, if `root` lacks the split.
+        classes: keep only these, given by label, id or name, or the first so many. They are
+            labelled from 0 in the order given.
+        centred: False gives the stored coordinates on a 256×256 sensor, as SpikingJelly does.
 
     Attributes:
         classes, class_ids: each label's name, and its WordNet id or folder name.
         data, targets: each sample's file name and label.
-        odg: the transform that gives the same samples from pictures.
+        odg: the transform that gives the same samples, centred, from pictures.
     """
 
     sensor_size = (224, 224, 2)
@@ -75,6 +83,9 @@ class ESImageNet(_EventDataset):
         transforms: Transform = None,
         *,
         output: Output = "events",
+        download: bool = False,
+        classes: int | Iterable[int | str] | None = None,
+        centred: bool = True,
         save_to: str | os.PathLike[str] | None = None,
     ) -> None:
         folders = [Path(folder).expanduser() for folder in (root, save_to) if folder is not None]
@@ -84,22 +95,50 @@ class ESImageNet(_EventDataset):
         super().__init__(str(folders[0]), transform, target_transform, transforms)
         self.train = train
         self.output = output
-        store = open_store(folders[0], "train" if train else "val")
+        self.centred = centred
+        split = "train" if train else "val"
+        if download:
+            from .fetching.download import download as download_release
+
+            download_release(folders[0], splits=[split])
+        store = open_store(folders[0], split)
         self.odg = store.odg
         self.sensor_size = store.odg.sensor_size
-        self.class_ids = store.class_ids
-        self.classes = class_names(store.class_ids)
-        self.data = SampleNames(store, np.arange(len(store.labels), dtype=np.int32))
-        self.targets = store.labels.astype(np.int64)
+        if not centred:
+            _check_picture_sizes(store, "centred=False")
+            if not store.odg.geometry.is_release:
+                raise ValueError(f"centred=False needs the release's geometry, not {self.odg.size}")
+            self.sensor_size = (_UNCENTRED.width, _UNCENTRED.height, 2)
+        kept = select_classes(store.class_ids, len(store.class_ids) if classes is None else classes)
+        self.class_ids = [store.class_ids[label] for label in kept]
+        self.classes = class_names(self.class_ids)
+        new_labels = np.full(len(store.class_ids), -1, np.int64)
+        new_labels[kept] = range(len(kept))
+        rows = np.flatnonzero((new_labels >= 0)[store.labels]).astype(np.int32)
+        if not len(rows):
+            raise ValueError(f"the {split} split in {folders[0]} has no sample of these classes")
+        self.data = SampleNames(store, rows)
+        self.targets = new_labels[store.labels[rows]]
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         store, row = self.data.store, int(self.data.rows[index])
-        frames = store.read(row, self.odg.geometry.sensor(*store.scaled_size(row)))
+        window = self.odg.geometry.sensor(*store.scaled_size(row)) if self.centred else _UNCENTRED
+        frames = store.read(row, window)
         sample = frames if self.output == "frames" else frames_to_events(frames)
         return self._transformed(sample, int(self.targets[index]))
+
+    def stored(self, index: int) -> dict[str, np.ndarray]:
+        """A sample's `pos` and `neg` as the release has them, whatever the layout on disk."""
+        _check_picture_sizes(self.data.store, "stored()")
+        return stored_events(read_canvas(self.data.store, int(self.data.rows[index])))
+
+
+def _check_picture_sizes(store: Store, use: str) -> None:
+    if not store.has_picture_sizes:
+        raise ValueError(f"{use} needs the event release: the frame release is already centred")
 
 
 class ODGDataset(_EventDataset):

@@ -46,11 +46,16 @@ def is_picture_name(name: str) -> bool:
     return name.lower().endswith(PICTURE_SUFFIXES) and not is_hidden(name)
 
 
+def name_order(name: str) -> tuple[str, str]:
+    """A key that sorts names alike whether the system composes accents or not."""
+    return _composed(name), name
+
+
 def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """A folder's entries, sorted alike whether the system composes accents or not."""
+    """A folder's entries that are not hidden, sorted."""
     with os.scandir(folder) as entries:
         visible = [entry for entry in entries if not is_hidden(entry.name)]
-    return sorted(visible, key=lambda entry: (_composed(entry.name), entry.name))
+    return sorted(visible, key=lambda entry: name_order(entry.name))
 
 
 def find_pictures(folder: str | Path) -> Iterator[str]:

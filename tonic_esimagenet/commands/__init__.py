@@ -1,1 +1,16 @@
 """The `es-imagenet` command. Its modules only parse and print."""
+
+from collections.abc import Sequence
+
+from . import convert, download, pack, verify
+from .runner import Parser
+
+_SUBCOMMANDS = (download, convert, pack, verify)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="es-imagenet", description="Get, make and look into ES-ImageNet datasets.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for subcommand in _SUBCOMMANDS:
+        subcommand.add_to(subparsers)
+    return parser.run(argv)

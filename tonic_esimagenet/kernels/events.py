@@ -95,3 +95,21 @@ def mark_stored(
         if y < uintp(height) and x < uintp(width):
             frames[step, uintp(polarity), y, x] = 1
     return ALL_VALID
+
+
+@kernel
+def list_stored(words: np.ndarray, polarity: int, width: int, stored: np.ndarray) -> None:
+    """Fill `stored` with one polarity's (row, column, step from 1), from `pack_planes`."""
+    inverse_width = uint64((1 << 40) // width + 1)
+    filled = uintp(0)
+    for step in range(len(words) // 2):
+        for index in range(words.shape[1]):
+            word = words[2 * step + polarity, index]
+            while word:
+                pixel = uint64(index * WORD_BITS) + lowest_bit(word)
+                word &= word - uint64(1)
+                row = (pixel * inverse_width) >> uint64(40)
+                stored[filled, 0] = row
+                stored[filled, 1] = pixel - row * uint64(width)
+                stored[filled, 2] = step + 1
+                filled += uintp(1)

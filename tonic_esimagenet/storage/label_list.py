@@ -24,12 +24,17 @@ class LabelList:
     def name(self, index: int) -> str:
         return self.names[self.name_starts[index] : self.name_starts[index + 1] - 1].decode()
 
+    def npz_name(self, index: int) -> str:
+        """The sample's file. Lists in circulation say .npy although the files are .npz."""
+        name = self.name(index)
+        return f"{name[:-4] if name.lower().endswith(('.npy', '.npz')) else name}.npz"
+
 
 def read_label_list(path: Path, columns: Mapping[str, range]) -> LabelList:
     """Read lines of a name and one number for each of `columns`, within that column's range."""
     names, starts, numbers = [], [np.zeros(1, np.int64)], []
     lines_read = name_bytes = 0
-    for lines in _chunks(path):
+    for lines in read_lines(path):
         try:
             table = _parse(lines, columns)
         except ValueError:
@@ -44,7 +49,8 @@ def read_label_list(path: Path, columns: Mapping[str, range]) -> LabelList:
     return LabelList(b"".join(names), np.concatenate(starts), np.concatenate(numbers))
 
 
-def _chunks(path: Path) -> Iterator[list[str]]:
+def read_lines(path: Path) -> Iterator[list[str]]:
+    """A list's lines, some at a time, with white space for every kind of separator."""
     with path.open(encoding="utf-8-sig") as file:
         try:
             while text := file.read(_CHUNK_CHARACTERS) + file.readline(_CHUNK_CHARACTERS):

@@ -1,17 +1,22 @@
-"""`.npz` files through libdeflate, which inflates several times faster than `np.load`'s zlib."""
+"""`.npz` files, read with libdeflate and written with ISA-L: each is several times zlib's speed."""
 
 import io
 import math
 import re
 import struct
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import deflate
 import numpy as np
+from isal import isal_zlib
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _HEADER_ROOM = 4096
+_MEMBER = struct.Struct("<5H3I2H")  # the fields that a zip's two headers of a member share
+_FIRST_OF_1980 = 0x21
+# A fresh Huffman table this often follows the rows down the picture, and matches zlib's size.
+_BLOCK_BYTES = 16_384
 # NumPy's own reader compiles this header as Python, which takes a quarter of the whole read.
 _ARRAY_HEADER = re.compile(
     rb"\x93NUMPY(?:\x01\x00..|[\x02\x03]\x00....)\{'descr': '([<>|][biuf][1248])', "
@@ -20,8 +25,45 @@ _ARRAY_HEADER = re.compile(
 )
 
 
-def read_npz(path: str, keys: Sequence[str], max_bytes: int) -> list[np.ndarray]:
-    """The numeric arrays `keys`, each at most `max_bytes` long. Damage raises `ValueError`."""
+def npz_bytes(arrays: Mapping[str, np.ndarray], comment: bytes = b"") -> bytes:
+    """The content of a compressed `.npz`. `zipfile` cannot take data that is already deflated."""
+    body = directory = b""
+    for key, array in arrays.items():
+        name, plain = f"{key}.npy".encode(), _npy_bytes(array)
+        if len(plain) >= 2**31:
+            raise ValueError(f"{key} takes over 2 GiB: use the packed format or a smaller size")
+        data = _deflate(plain)
+        member = _MEMBER.pack(
+            20, 0, zipfile.ZIP_DEFLATED, 0, _FIRST_OF_1980,
+            deflate.crc32(plain), len(data), len(plain), len(name), 0,
+        )  # fmt: skip
+        directory += b"PK\1\2\x14\0" + member + struct.pack("<10xI", len(body)) + name
+        body = b"".join((body, b"PK\3\4", member, name, data))
+    end = struct.pack("<4x2H2IH", len(arrays), len(arrays), len(directory), len(body), len(comment))
+    return b"".join((body, directory, b"PK\5\6", end, comment))
+
+
+def _npy_bytes(array: np.ndarray) -> bytes:
+    header = f"{{'descr': '{array.dtype.str}', 'fortran_order': False, 'shape': {array.shape}, }}"
+    return b"\x93NUMPY\1\0\x76\0" + header.ljust(0x75).encode() + b"\n" + array.tobytes()
+
+
+def _deflate(plain: bytes) -> bytes:
+    stream, view = isal_zlib.compressobj(1, wbits=-15), memoryview(plain)
+    blocks = [
+        stream.compress(view[start : start + _BLOCK_BYTES]) + stream.flush(isal_zlib.Z_FULL_FLUSH)
+        for start in range(0, len(plain), _BLOCK_BYTES)
+    ]
+    return b"".join([*blocks, stream.flush()])
+
+
+def read_npz(
+    path: str, keys: Sequence[str], max_bytes: int, comment: bytes = b""
+) -> list[np.ndarray]:
+    """The numeric arrays `keys`, each at most `max_bytes` long. Damage raises `ValueError`.
+
+    The archive must carry `comment`, which stands for the settings that it was made with.
+    """
     most = len(keys) * 2 * (max_bytes + _HEADER_ROOM)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A Path costs 1 % of the read.
         if file.seek(0, io.SEEK_END) > most:
@@ -31,7 +73,13 @@ def read_npz(path: str, keys: Sequence[str], max_bytes: int) -> list[np.ndarray]
     if not content:
         raise ValueError("the file is empty")
     try:
-        members = zipfile.ZipFile(io.BytesIO(content)).NameToInfo
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if archive.comment != comment:
+            raise ValueError(
+                "it was made with other ODG settings: it belongs to another dataset, or the "
+                "dataset's es-imagenet.json is missing"
+            )
+        members = archive.NameToInfo
         for key in keys:
             if f"{key}.npy" not in members:
                 raise ValueError(f"it holds no array {key!r}")

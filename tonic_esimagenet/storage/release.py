@@ -1,15 +1,18 @@
 """The release's layout: a label list for each split, and an `.npz` of events for each sample."""
 
+import json
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import DamagedFileError
 from ..geometry import Window
-from ..kernels.events import ALL_VALID, mark_stored
+from ..kernels.events import ALL_VALID, list_stored, mark_stored, pack_planes
 from ..odg import ODG
 from .label_list import read_label_list
 from .npz import read_npz
+from .store import number_ranges
 
 POLARITY_KEYS = ("neg", "pos")
 
@@ -18,27 +21,40 @@ def label_list_path(folder: Path, split: str) -> Path:
     return folder / f"{split}label.txt"
 
 
+def stored_events(frames: np.ndarray) -> dict[str, np.ndarray]:
+    """The release's `pos` and `neg` for frames of the canvas: uint8, or uint16 if that needs it."""
+    steps, _, height, width = frames.shape
+    words, totals = pack_planes(frames.reshape(2 * steps, height * width))
+    dtype = np.uint8 if max(height, width) <= 256 else np.uint16
+    arrays = {}
+    for polarity in (1, 0):
+        arrays[POLARITY_KEYS[polarity]] = stored = np.empty((totals[polarity::2].sum(), 3), dtype)
+        list_stored(words, polarity, width, stored)
+    return arrays
+
+
+def settings_comment(odg: ODG) -> bytes:
+    """The zip comment that keeps a sample of other settings from passing as the release's."""
+    if odg.settings == ODG().settings:
+        return b""
+    return b"odg %08x" % zlib.crc32(json.dumps(odg.settings).encode())
+
+
 class ReleaseStore:
     """One split of the release, or of a dataset converted to its layout."""
+
+    has_picture_sizes = True
 
     def __init__(self, folder: Path, split: str, odg: ODG, class_ids: list[str]) -> None:
         self.odg = odg
         self.class_ids = class_ids
-        most_rows, most_columns = odg.geometry.largest_picture
-        columns = {
-            "label": range(len(class_ids)),
-            "height": range(1, most_rows + 1),
-            "width": range(1, most_columns + 1),
-        }
-        self._list = read_label_list(label_list_path(folder, split), columns)
+        self._list = read_label_list(label_list_path(folder, split), number_ranges(odg, class_ids))
+        self._comment = settings_comment(odg)
         self._folder = str((folder / split).absolute())
         self.labels = self._list.numbers[:, 0]
 
     def name(self, index: int) -> str:
-        name = self._list.name(index)
-        # Lists in circulation say .npy although the files are .npz.
-        stem = name[:-4] if name.lower().endswith((".npy", ".npz")) else name
-        return f"{self._folder}/{stem}.npz"
+        return f"{self._folder}/{self._list.npz_name(index)}"
 
     def scaled_size(self, index: int) -> tuple[int, int]:
         _, height, width = self._list.numbers[index].tolist()
@@ -49,7 +65,7 @@ class ReleaseStore:
         _, _, rows, columns = self.odg.geometry.canvas(*self.scaled_size(index))
         frames = np.zeros((steps, 2, window.height, window.width), np.uint8)
         try:
-            arrays = read_npz(path, POLARITY_KEYS, max_bytes=steps * rows * columns * 3 * 8)
+            arrays = read_npz(path, POLARITY_KEYS, steps * rows * columns * 3 * 8, self._comment)
             for polarity, key in enumerate(POLARITY_KEYS):
                 stored = _unsigned_triples(key, arrays[polarity])
                 bad = mark_stored(stored, polarity, rows, columns, window.top, window.left, frames)

@@ -1,0 +1,1 @@
+"""Making a dataset on disk: from pictures, or from another dataset."""

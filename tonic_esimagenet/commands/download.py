@@ -1,0 +1,25 @@
+"""`es-imagenet download`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..fetching.extractors import EXTRACTORS
+
+
+def add_to(subparsers: Any) -> None:
+    summary = "fetch and unpack the release; needs 210 GB free, and resumes"
+    parser = subparsers.add_parser("download", help=summary, description=summary)
+    parser.add_argument(
+        "root", type=Path, metavar="ROOT", help="where it goes; volumes already there are used"
+    )
+    parser.add_argument("--mirror", metavar="URL", help="a folder that has the same volumes")
+    parser.add_argument("--extractor", choices=EXTRACTORS, help="default: the first installed")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..fetching.download import download
+
+    folder = download(arguments.root, mirror=arguments.mirror, extractor=arguments.extractor)
+    print(f"The dataset is in {folder}. The .rar volumes are no longer needed.")

@@ -1,0 +1,1 @@
+"""Getting the release: its RAR volumes, fetched, checked and unpacked."""

@@ -1,0 +1,129 @@
+"""The packed layout: for each split, Arrow files of packed samples and an Arrow index of them.
+
+The manifest holds each index's checksum, and the index each sample's place and checksum. So a
+sample takes one read, with no file kept open, and no parser meets a damaged byte.
+"""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import deflate
+import numpy as np
+import pyarrow as pa
+
+from ..atomic import atomic_write
+from ..errors import DamagedFileError
+from ..geometry import Window
+from .codec import Codec
+from .manifest import Manifest
+from .store import number_ranges
+
+_SHARD_SCHEMA = pa.schema([("sample", pa.large_binary())])
+_NUMBERS = np.dtype(
+    [
+        ("label", "i4"), ("height", "u2"), ("width", "u2"), ("length", "u4"), ("crc32", "u4"),
+        ("shard", "u4"), ("offset", "i8"),
+    ]
+)  # fmt: skip
+_NUMBER_NAMES = _NUMBERS.names or ()
+_INDEX_SCHEMA = pa.schema(
+    [("name", pa.string()), *((key, pa.from_numpy_dtype(_NUMBERS[key])) for key in _NUMBER_NAMES)]
+)
+
+
+def index_path(folder: Path, split: str) -> Path:
+    return folder / f"{split}-index.arrow"
+
+
+def shard_name(split: str, shard: int) -> str:
+    return f"{split}-{shard:05}.arrow"
+
+
+def write_shard(path: Path, batches: Iterable[list[bytes]]) -> None:
+    with atomic_write(path) as file, pa.ipc.new_file(file, _SHARD_SCHEMA) as writer:
+        for samples in batches:
+            writer.write_batch(pa.record_batch([samples], _SHARD_SCHEMA))
+
+
+def sample_offsets(path: Path) -> list[int]:
+    """Where in a shard each sample starts."""
+    offsets: list[int] = []
+    with pa.memory_map(str(path)) as file:
+        content = file.read_buffer()
+        reader = pa.ipc.open_file(content)
+        for number in range(reader.num_record_batches):
+            column = reader.get_batch(number)[0]
+            _, starts, data = column.buffers()
+            first = data.address - content.address
+            offsets += (np.frombuffer(starts, np.int64, len(column)) + first).tolist()
+    return offsets
+
+
+def write_index(path: Path, batches: Iterable[Sequence[Sequence[Any]]]) -> int:
+    """Write batches of rows in the order of the index's columns. Gives the file's checksum."""
+    with atomic_write(path) as file, pa.ipc.new_file(file, _INDEX_SCHEMA) as writer:
+        for rows in filter(None, batches):
+            writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _INDEX_SCHEMA))
+    checksum = 0
+    with path.open("rb") as written:
+        while block := written.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+class PackedStore:
+    """One split of a packed dataset."""
+
+    def __init__(self, folder: Path, split: str, manifest: Manifest) -> None:
+        self.odg = manifest.odg
+        self.class_ids = manifest.class_ids
+        self.has_picture_sizes = manifest.has_picture_sizes
+        self._folder, self._split = str(folder.absolute()), split
+        self._codec = Codec(self.odg.positions)
+        path = index_path(folder, split)
+        try:
+            self._names, self._numbers = _read_index(path, manifest.index_checksums[split])
+            for column, allowed in number_ranges(self.odg, self.class_ids).items():
+                values = self._numbers[column]
+                if values.min() < allowed.start or values.max() >= allowed.stop:
+                    raise ValueError(f"a {column} is out of range")
+        except (ValueError, pa.ArrowException) as error:
+            raise DamagedFileError(f"{path}: {error}") from error
+        self.labels = self._numbers["label"]
+
+    def name(self, index: int) -> str:
+        return self._names[index].as_py()
+
+    def scaled_size(self, index: int) -> tuple[int, int]:
+        return self._numbers.item(index)[1:3]
+
+    def read(self, index: int, window: Window) -> np.ndarray:
+        _, height, width, length, checksum, shard, offset = self._numbers.item(index)
+        path = f"{self._folder}/{shard_name(self._split, shard)}"
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A Path costs 3 % here.
+                if not 0 <= offset <= file.seek(0, 2) - length:
+                    raise ValueError("the file is cut off before its end")
+                file.seek(offset)
+                data = file.read(length)
+            if deflate.crc32(data) != checksum:
+                raise ValueError("it fails its checksum")
+            return self._codec.decode(data, self.odg.geometry.canvas(height, width), window)
+        except ValueError as error:
+            raise DamagedFileError(f"{path}, sample {self.name(index)}: {error}") from error
+
+
+def _read_index(path: Path, checksum: int) -> tuple[Any, np.ndarray]:
+    content = path.read_bytes()
+    if deflate.crc32(content) != checksum:
+        raise ValueError("it fails its checksum: it is damaged, or belongs to another dataset")
+    table = pa.ipc.open_file(content).read_all()
+    table.validate(full=True)
+    if table.schema != _INDEX_SCHEMA:
+        raise ValueError("its columns are not those of an index")
+    numbers = np.empty(len(table), _NUMBERS)
+    for key in _NUMBER_NAMES:
+        numbers[key] = table[key].to_numpy()
+    return pa.concat_arrays(table["name"].chunks), numbers
