@@ -1,0 +1,31 @@
+"""The ES-ImageNet paper's neurons and networks, for snnTorch, and their training."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .authors import load_authors_checkpoint
+    from .factory import create_model
+    from .names import MODEL_NAMES
+    from .neurons import LIAF, LIF
+
+__all__ = ["LIAF", "LIF", "MODEL_NAMES", "create_model", "load_authors_checkpoint"]
+
+# Names load on first use, so that the command answers without importing torch.
+_MODULE_OF = {
+    "LIAF": "neurons",
+    "LIF": "neurons",
+    "MODEL_NAMES": "names",
+    "create_model": "factory",
+    "load_authors_checkpoint": "authors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The fast paths. Each computes what `dynamics` and torch's own layers define."""

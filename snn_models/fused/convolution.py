@@ -1,0 +1,74 @@
+"""Convolution that keeps spikes as bytes, and takes Winograd's short cut where that is faster."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from . import winograd
+from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype, runs_eagerly
+
+
+def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
+    """`conv`, less its bias, of each step of (B, T, C, H, W); or None if torch's is as good."""
+    weight = conv.weight
+    if not runs_eagerly(steps, weight) or steps.shape[2] != weight.shape[1]:
+        return None
+    dtype, as_bytes = compute_dtype(weight), attached_bytes(steps)
+    use_winograd = (
+        (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1))
+        and steps.is_cpu
+        and weight.is_cpu
+        and {dtype, steps.dtype} <= set(CPU_DTYPES)
+        and winograd.pays_off(len(steps) * steps.shape[1], *steps.shape[3:], weight, dtype)
+    )
+    if not use_winograd and as_bytes is None:
+        return None
+    images = channels_last(steps).flatten(0, 1)
+    kept = images.detach() if as_bytes is None else as_bytes.flatten(0, 1)
+    if use_winograd:
+        output = _Winograd.apply(images, weight.float(), kept, dtype)
+    else:
+        output = _Direct.apply(images.to(dtype), weight.to(dtype), kept, conv.stride, conv.padding)
+    return output.unflatten(0, steps.shape[:2]).movedim(-1, 2)
+
+
+class _Winograd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weight: Tensor, kept: Tensor, dtype: Any) -> Tensor:
+        ctx.save_for_backward(kept, weight)
+        ctx.input_dtype = images.dtype
+        return winograd.convolve(kept, weight, dtype, transposed=False)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        kept, weight = ctx.saved_tensors
+        grad, input_grad, weight_grad = grad.contiguous(), None, None
+        if ctx.needs_input_grad[1]:
+            weight_grad = winograd.weight_gradient(kept, grad)
+        if ctx.needs_input_grad[0]:
+            input_grad = winograd.convolve(grad, weight, ctx.input_dtype, transposed=True)
+        return input_grad, weight_grad, None, None
+
+
+class _Direct(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, images: Tensor, weight: Tensor, kept: Tensor, stride: Any, padding: Any
+    ) -> Tensor:
+        ctx.save_for_backward(kept, weight)
+        ctx.stride, ctx.padding = stride, padding
+        return torch.conv2d(images.movedim(-1, 1), weight, None, stride, padding).movedim(1, -1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        kept, weight = ctx.saved_tensors
+        input_grad, weight_grad, _ = torch.ops.aten.convolution_backward(
+            grad.movedim(-1, 1), kept.to(weight.dtype).movedim(-1, 1), weight, None,
+            ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, (*ctx.needs_input_grad[:2], False),
+        )  # fmt: skip
+        input_grad = None if input_grad is None else input_grad.movedim(1, -1)
+        return input_grad, weight_grad, None, None, None

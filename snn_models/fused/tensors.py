@@ -1,0 +1,42 @@
+"""Which tensors the fast paths take, and the forms in which they hold them."""
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+CPU_DTYPES = (torch.float32, torch.bfloat16)
+
+
+def runs_eagerly(*tensors: Tensor | None) -> bool:
+    """False while a compiler, tracer or counter watches: it could not see into the kernels."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or is_in_torch_dispatch_mode()
+        or any(type(tensor) not in (Tensor, nn.Parameter, type(None)) for tensor in tensors)
+    )
+
+
+def compute_dtype(weight: Tensor) -> torch.dtype:
+    """The dtype in which torch would convolve with this weight."""
+    device = weight.device.type
+    if weight.dtype != torch.float64 and torch.is_autocast_enabled(device):
+        return torch.get_autocast_dtype(device)
+    return weight.dtype
+
+
+def channels_last(steps: Tensor) -> Tensor:
+    """Contiguous (B, T, H, W, C) for (B, T, C, H, W). Free for what our layers give."""
+    return steps.movedim(2, -1).contiguous()
+
+
+def attach_bytes(spikes: Tensor, as_bytes: Tensor) -> None:
+    """Let `spikes` carry a uint8 copy, which later layers keep for the backward pass instead."""
+    spikes.__dict__["_as_bytes"] = (as_bytes, spikes._version)
+
+
+def attached_bytes(steps: Tensor) -> Tensor | None:
+    """The channels-last uint8 copy of spikes, unless they were since changed in place."""
+    as_bytes, version = steps.__dict__.get("_as_bytes", (None, None))
+    return as_bytes if as_bytes is not None and version == steps._version else None

@@ -1,0 +1,14 @@
+"""The eight networks' names. Apart from the networks, so that `--help` need not import torch."""
+
+DEPTHS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
+MODELS = {
+    pattern.format(layers): (kind, layers)
+    for kind, pattern in {
+        "lif": "lif_resnet{}",
+        "liaf": "liaf_resnet{}",
+        "2d": "resnet{}_2d",
+        "3d": "resnet{}_3d",
+    }.items()
+    for layers in DEPTHS
+}
+MODEL_NAMES = tuple(MODELS)
