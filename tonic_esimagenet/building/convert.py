@@ -10,10 +10,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import count, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import deflate
 import numpy as np
 
 from ..odg import ODG
@@ -22,7 +22,7 @@ from ..storage.manifest import Manifest, Skipped
 from ..workers import Progress, worker_count
 from .destination import check_destination
 from .files import SourceFile
-from .job import CHUNK_SIZE, Chunk, is_probed, run_job
+from .job import Chunk, chunked, is_probed, run_job
 from .sources import Source
 from .writer import Sample
 
@@ -96,18 +96,15 @@ def _write_plan(source: Source, plan: IO[bytes], progress: bool) -> tuple[int, s
     digest, total = hashlib.sha256(), 0
     with Progress("listing", None, progress, unit=" pictures", leave=False) as bar:
         for split in source.splits:
-            pictures = _named(split, source.pictures(split))
-            for number in count():
-                if not (items := list(islice(pictures, CHUNK_SIZE))):
-                    break
-                pickle.dump(Chunk(split, number, items), plan)
-                for position, (file, label, _) in enumerate(items, total):
+            for chunk in chunked(split, _named(split, source.pictures(split))):
+                pickle.dump(chunk, plan)
+                for position, (file, label, _) in enumerate(chunk.items, total):
                     digest.update(ascii((split, file.name, file.size, label)).encode())
                     if is_probed(position):
                         with suppress(OSError, ValueError):  # its turn comes to be reported
-                            digest.update(file.read())
-                total += len(items)
-                bar.update(len(items))
+                            digest.update(b"%d" % deflate.crc32(file.read()))
+                total += len(chunk.items)
+                bar.update(len(chunk.items))
     return total, digest.hexdigest()
 
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,20 +27,19 @@ def check_destination(source: Path, folder: Path) -> None:
 def claim(folder: Path, job: Manifest) -> Iterator[Manifest]:
     """Hold `folder` for `job`, and give its manifest there: new, half made or finished."""
     scratch = folder / SCRATCH_NAME
-    if (found := _same_job(folder, job)) and found.finished:
-        yield found
-    else:
-        scratch.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(scratch / "lock", timeout=_LOCK_WAIT_SECONDS):
-                found = _same_job(folder, job)  # again: another process may have come first
-                if found is None:
-                    for record in scratch.glob("*.json"):  # of a job whose manifest was deleted
-                        record.unlink()
-                    write_manifest(folder, job)
-                yield found or job
-        except Timeout:
-            raise BlockingIOError(f"another process is writing to {folder}") from None
+    with ExitStack() as held:
+        if not ((found := _same_job(folder, job)) and found.finished):
+            scratch.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(FileLock(scratch / "lock", timeout=_LOCK_WAIT_SECONDS))
+            except (Timeout, FileNotFoundError):  # the lock goes when its holder finishes
+                raise BlockingIOError(f"another process is writing to {folder}") from None
+            found = _same_job(folder, job)  # again: another process may have come first
+        if found is None:
+            for record in scratch.glob("*.json"):  # of a job whose manifest was deleted
+                record.unlink()
+            write_manifest(folder, job)
+        yield found or job
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -9,8 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..atomic import atomic_write
 from ..storage.manifest import Manifest, Skipped, write_manifest
@@ -19,7 +22,7 @@ from .destination import SCRATCH_NAME, claim
 from .npz_writer import NpzWriter
 from .writer import Row, Sample, Writer
 
-CHUNK_SIZE = 32
+_FIRST_CHUNK, _LARGEST_CHUNK = 6, 64
 
 Maker = Callable[[str, Any], Sample | Skipped]
 
@@ -28,6 +31,15 @@ class Chunk(NamedTuple):
     split: str
     number: int  # counted from 0 in each split
     items: Sequence[Any]
+
+
+def chunked(split: str, items: Iterable[Any]) -> Iterator[Chunk]:
+    """Chunks grow from 6 to 64 items, so that a small job is shared out evenly too."""
+    remaining = iter(items)
+    for number in count():
+        if not (taken := list(islice(remaining, min(_FIRST_CHUNK + number // 4, _LARGEST_CHUNK)))):
+            return
+        yield Chunk(split, number, taken)
 
 
 def is_probed(position: int) -> bool:
@@ -42,6 +54,9 @@ class _ChunkWork:
 
     def __call__(self, chunk: Chunk) -> Chunk:
         split, number, items = chunk
+        # Once it has freed a block this large, glibc stops handing each picture's buffers back to
+        # the system. Faulting them in again took a tenth of a conversion's time.
+        np.empty(16 << 20, np.uint8)
         if not self._is_done(split, number):
             skipped: list[Skipped] = []
             rows = self.writer.write(split, number, self._samples(split, items, skipped))
@@ -82,7 +97,7 @@ def run_job(
             return manifest
         work = _ChunkWork(make, _writer(folder, job))
         chunk_counts: Counter[str] = Counter()
-        done = map_in_order(work, chunks, min(workers, -(-total // CHUNK_SIZE)))
+        done = map_in_order(work, chunks, min(workers, -(-total // _FIRST_CHUNK)))
         with Progress(folder.name, total, progress, unit=" samples") as bar, closing(done):
             for chunk in done:
                 chunk_counts[chunk.split] += 1
@@ -103,13 +118,13 @@ def _writer(folder: Path, job: Manifest) -> Writer:
 def _finish(job: Manifest, work: _ChunkWork, chunk_counts: Counter[str]) -> Manifest:
     samples: Counter[str] = Counter()
     checksums, skipped = {}, list(job.skipped)
-    for split, count in chunk_counts.items():
-        for number in range(count):
+    for split, chunk_count in chunk_counts.items():
+        for number in range(chunk_count):
             rows, left_out = work.record(split, number)
             samples[split] += len(rows)
             skipped += left_out
         if samples[split]:
-            chunks = (work.record(split, number)[0] for number in range(count))
+            chunks = (work.record(split, number)[0] for number in range(chunk_count))
             if (checksum := work.writer.finish(split, chunks)) is not None:
                 checksums[split] = checksum
     return replace(

@@ -14,7 +14,7 @@ from ..storage.manifest import Manifest, Skipped
 from ..storage.store import Store, read_canvas
 from ..workers import worker_count
 from .destination import check_destination
-from .job import CHUNK_SIZE, Chunk, is_probed, run_job
+from .job import Chunk, chunked, is_probed, run_job
 from .writer import Sample
 
 
@@ -68,9 +68,7 @@ class _Reader:
 
     def chunks(self) -> Iterator[Chunk]:
         for split, store in self.stores.items():
-            indices = range(len(store.labels))
-            for number, start in enumerate(indices[::CHUNK_SIZE]):
-                yield Chunk(split, number, indices[start : start + CHUNK_SIZE])
+            yield from chunked(split, range(len(store.labels)))
 
     def digest(self) -> str:
         """Covers every name, label and size, and the events of a spread of samples."""

@@ -9,7 +9,7 @@ from ..storage.codec import Codec
 from ..storage.packed import index_path, sample_offsets, shard_name, write_index, write_shard
 from .writer import Row, Sample, Writer, has_length
 
-CHUNKS_PER_SHARD = 512
+CHUNKS_PER_SHARD = 256
 
 
 class PackedWriter(Writer):
@@ -37,15 +37,17 @@ class PackedWriter(Writer):
             shard = group[0][0] // CHUNKS_PER_SHARD
             path = self._shard(split, shard)
             if not path.exists():
-                write_shard(path, (self._read_part(split, *part) for part in group if part[1]))
+                write_shard(
+                    path, (data for part in group for data in self._read_part(split, *part))
+                )
             for chunk, _ in group:
                 self._part(split, chunk).unlink(missing_ok=True)
             placed = zip((r for _, rows in group for r in rows), sample_offsets(path), strict=True)
             yield [(*row, shard, offset) for row, offset in placed]
 
-    def _read_part(self, split: str, chunk: int, rows: list[Row]) -> list[bytes]:
+    def _read_part(self, split: str, chunk: int, rows: list[Row]) -> Iterator[bytes]:
         with self._part(split, chunk).open("rb") as file:
-            return [file.read(row.length) for row in rows]
+            yield from (file.read(row.length) for row in rows)
 
     def _part(self, split: str, chunk: int) -> Path:
         return self.scratch / f"{split}-{chunk}.bin"

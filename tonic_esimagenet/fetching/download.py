@@ -10,7 +10,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..errors import DamagedFileError
-from ..storage.locate import RELEASE_FOLDER, dataset_splits, find_dataset
+from ..storage.locate import (
+    RELEASE_FOLDER,
+    dataset_folder,
+    dataset_splits,
+    find_dataset,
+    open_store,
+)
 from ..storage.manifest import MANIFEST_NAME
 from ..storage.release import label_list_path
 from ..storage.store import SPLITS
@@ -36,7 +42,7 @@ def download(
         root: where it goes. Volumes that are already there or in `root/download` are used.
         splits: if `root` has these, nothing is done. The archive itself always holds both.
         mirror: the address of a folder with the same volumes, in place of the authors' server.
-        extractor: "unrar", "bsdtar", "unar", "7zz" or "7z"; by default the first installed.
+        extractor: "unrar", "unar", "bsdtar", "7z" or "7zz"; by default the first installed.
     """
     root = Path(root).expanduser()
     folder, wanted = _still_wanted(root, splits)
@@ -55,7 +61,7 @@ def download(
                 if progress:
                     Progress.write(f"Unpacking with {extractor}", sys.stderr)
                 extract(extractor, volumes, staging)
-                _move_in(staging, folder, volumes[0])
+                _move_in(_whole_release(staging, extractor), folder)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     return folder
@@ -113,11 +119,22 @@ def _check_space(root: Path, needed: int) -> None:
         raise OSError(errno.ENOSPC, cause, str(root))
 
 
-def _move_in(staging: Path, folder: Path, first_volume: Path) -> None:
-    """Put the unpacked release in place, around whatever split the user already has."""
-    unpacked = find_dataset(staging)
-    if unpacked is None or dataset_splits(unpacked) != list(SPLITS):
-        raise DamagedFileError(f"{first_volume}: the archive does not hold both label lists")
+def _whole_release(staging: Path, extractor: str) -> Path:
+    """The unpacked folder. An extractor may stop at a volume's end and still report success."""
+    try:
+        for split in SPLITS:
+            store = open_store(staging, split)
+            for index in range(len(store.labels)):
+                Path(store.name(index)).stat()
+    except FileNotFoundError as error:
+        raise DamagedFileError(
+            f"{extractor} left part of the release out; --extractor picks another program ({error})"
+        ) from error
+    return dataset_folder(staging)
+
+
+def _move_in(unpacked: Path, folder: Path) -> None:
+    """Put the release in place, around whatever split the user already has."""
     if not folder.exists():
         unpacked.replace(folder)
         return

@@ -6,14 +6,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-# Each runs in the target folder, and by default keeps every member inside it. 7-Zip comes last,
-# because some builds lack its RAR decoder.
+# Each runs in the target folder, and by default keeps every member inside it. The surest come
+# first: bsdtar stops where a RAR 4 volume ends between two files, and some builds of 7-Zip, such
+# as Debian's 7zz, lack the RAR decoder.
 EXTRACTORS = {
     "unrar": ["x", "-idq", "-o+", "-p-"],
-    "bsdtar": ["-x", "--no-same-owner", "-f", "-"],
     "unar": ["-quiet", "-force-overwrite", "-no-directory", "-no-recursion"],
-    "7zz": ["x", "-y", "-bso0", "-bsp0"],
+    "bsdtar": ["-x", "--no-same-owner", "-f", "-"],
     "7z": ["x", "-y", "-bso0", "-bsp0"],
+    "7zz": ["x", "-y", "-bso0", "-bsp0"],
 }
 
 
@@ -25,7 +26,7 @@ def find_extractor(wanted: str | None = None) -> str:
             return name
     raise FileNotFoundError(
         f"unpacking needs {wanted or 'bsdtar, unar, unrar or 7z'}, which is not installed: try "
-        "`apt install libarchive-tools`, `conda install libarchive` or `brew install unar`"
+        "`apt install unar`, `brew install unar` or `conda install libarchive`"
     )
 
 
@@ -33,7 +34,7 @@ def extract(extractor: str, volumes: list[Path], folder: Path) -> None:
     """Unpack `volumes`, which lie side by side, into `folder`."""
     # bsdtar does not look for further volumes, but reads them when they come as one stream.
     is_fed = extractor == "bsdtar"
-    command = [extractor, *EXTRACTORS[extractor], *([] if is_fed else [volumes[0].absolute()])]
+    command = [extractor, *EXTRACTORS[extractor], *([] if is_fed else [str(volumes[0].absolute())])]
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(
             command, cwd=folder, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log

@@ -97,7 +97,7 @@ def _inflate(content: bytes, member: zipfile.ZipInfo, max_bytes: int) -> bytes |
         raise ValueError(f"{member.filename} starts outside the file")
     name_and_extra = sum(_LOCAL_HEADER.unpack_from(content, member.header_offset))
     start = member.header_offset + _LOCAL_HEADER.size + name_and_extra
-    data = content[start : start + member.compress_size]
+    data: bytes | bytearray = content[start : start + member.compress_size]
     if member.compress_type != zipfile.ZIP_STORED:
         data = deflate.deflate_decompress(data, member.file_size)
     if deflate.crc32(data) != member.CRC:

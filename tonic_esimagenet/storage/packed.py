@@ -5,7 +5,8 @@ sample takes one read, with no file kept open, and no parser meets a damaged byt
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .codec import Codec
 from .manifest import Manifest
 from .store import number_ranges
 
+_SAMPLES_PER_BATCH = 64
 _SHARD_SCHEMA = pa.schema([("sample", pa.large_binary())])
 _NUMBERS = np.dtype(
     [
@@ -41,10 +43,10 @@ def shard_name(split: str, shard: int) -> str:
     return f"{split}-{shard:05}.arrow"
 
 
-def write_shard(path: Path, batches: Iterable[list[bytes]]) -> None:
+def write_shard(path: Path, samples: Iterator[bytes]) -> None:
     with atomic_write(path) as file, pa.ipc.new_file(file, _SHARD_SCHEMA) as writer:
-        for samples in batches:
-            writer.write_batch(pa.record_batch([samples], _SHARD_SCHEMA))
+        while batch := list(islice(samples, _SAMPLES_PER_BATCH)):
+            writer.write_batch(pa.record_batch([batch], _SHARD_SCHEMA))
 
 
 def sample_offsets(path: Path) -> list[int]:
