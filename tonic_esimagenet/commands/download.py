@@ -22,4 +22,4 @@ def run(arguments: argparse.Namespace) -> None:
     from ..fetching.download import download
 
     folder = download(arguments.root, mirror=arguments.mirror, extractor=arguments.extractor)
-    print(f"The dataset is in {folder}. The .rar volumes are no longer needed.")
+    print(f"The dataset is in {folder}. Any .rar volumes may be deleted.")

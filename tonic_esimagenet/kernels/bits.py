@@ -21,7 +21,9 @@ def nonzero_mask(_context: Any, array: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(8), WORD_BITS)
-        address = _vector_at(context, builder, signature.args[0], *arguments, vector)
+        address = _vector_at(
+            context, builder, signature.args[0], arguments[0], arguments[1], vector
+        )
         is_set = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
         return builder.bitcast(is_set, ir.IntType(WORD_BITS))
 
@@ -34,8 +36,8 @@ def spread_bit(_context: Any, source: Any, start: Any, bit: Any, target: Any, at
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(64), SPREAD_BYTES // 8)
-        read = _vector_at(context, builder, signature.args[0], *arguments[:2], vector)
-        write = _vector_at(context, builder, signature.args[3], *arguments[3:], vector)
+        read = _vector_at(context, builder, signature.args[0], arguments[0], arguments[1], vector)
+        write = _vector_at(context, builder, signature.args[3], arguments[3], arguments[4], vector)
         shifts = vector(None)
         for lane in range(vector.count):
             shifts = builder.insert_element(shifts, arguments[2], ir.IntType(32)(lane))
