@@ -5,18 +5,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .authors import load_authors_checkpoint
+    from .checkpoint import load_checkpoint
     from .factory import create_model
     from .names import MODEL_NAMES
     from .neurons import LIAF, LIF
+    from .training.evaluation import evaluate
+    from .training.loop import train
+    from .training.recipe import Recipe
 
-__all__ = ["LIAF", "LIF", "MODEL_NAMES", "create_model", "load_authors_checkpoint"]
+__all__ = [
+    "LIAF",
+    "LIF",
+    "MODEL_NAMES",
+    "Recipe",
+    "create_model",
+    "evaluate",
+    "load_authors_checkpoint",
+    "load_checkpoint",
+    "train",
+]
 
 # Names load on first use, so that the command answers without importing torch.
 _MODULE_OF = {
     "LIAF": "neurons",
     "LIF": "neurons",
     "MODEL_NAMES": "names",
+    "Recipe": "training.recipe",
     "create_model": "factory",
+    "evaluate": "training.evaluation",
+    "load_checkpoint": "checkpoint",
+    "train": "training.loop",
     "load_authors_checkpoint": "authors",
 }
 

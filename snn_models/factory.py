@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from .names import DEPTHS, MODELS
+from .names import DEPTHS, MODELS, model_kind
 from .neurons import LIAF, LIF
 from .pretrained import load_imagenet_weights
 from .resnet import ResNet, ResNet2D, ResNet3D, SpikingResNet
@@ -27,11 +27,9 @@ def create_model(
         batch_first: if False, a spiking network takes (T, B, 2, H, W).
         neuron: a spiking network's arguments for `LIF` or `LIAF`, such as `spike_grad`.
     """
-    if name not in MODELS:
-        raise ValueError(f"unknown model {name!r}: choose from {', '.join(MODELS)}")
     if num_classes < 1:
         raise ValueError(f"num_classes must be positive, not {num_classes}")
-    kind, layers = MODELS[name]
+    kind, layers = model_kind(name), MODELS[name][1]
     model: ResNet
     if kind in NEURONS:
         model = SpikingResNet(
@@ -39,11 +37,11 @@ def create_model(
         )
     elif neuron or not batch_first:
         raise ValueError(f"{name} is not spiking: it takes no {', '.join(neuron) or 'batch_first'}")
-    elif kind == "3d" and pretrained:
-        raise ValueError(f"there are no ImageNet weights for {name}")
     else:
         model = (ResNet2D if kind == "2d" else ResNet3D)(DEPTHS[layers], num_classes)
     if pretrained:
-        load_imagenet_weights(model, pretrained, layers)
+        load_imagenet_weights(
+            model, pretrained, layers, range(1000) if num_classes == 1000 else None
+        )
     model.config = {"name": name, "num_classes": num_classes, "batch_first": batch_first, **neuron}
     return model

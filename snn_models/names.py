@@ -12,3 +12,10 @@ MODELS = {
     for layers in DEPTHS
 }
 MODEL_NAMES = tuple(MODELS)
+
+
+def model_kind(name: str) -> str:
+    """One of "lif", "liaf", "2d" and "3d"."""
+    if name not in MODELS:
+        raise ValueError(f"unknown model {name!r}: choose from {', '.join(MODELS)}")
+    return MODELS[name][0]

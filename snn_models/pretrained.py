@@ -1,16 +1,25 @@
 """Starting a network from a standard ResNet's ImageNet weights."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from .resnet import ResNet
+from .resnet import ResNet, ResNet3D
 from .weight_files import load_weights, read_state_dict
 
 
-def load_imagenet_weights(model: ResNet, source: str | os.PathLike[str], layers: int) -> None:
-    """`source` is "imagenet" or a file. The linear layer is kept if the classes number the same."""
+def load_imagenet_weights(
+    model: ResNet, source: str | os.PathLike[str], layers: int, labels: Sequence[int] | None
+) -> None:
+    """`source` is "imagenet" or a file.
+
+    `labels` gives ImageNet's label for each of the network's classes, whose rows of the linear
+    layer are then kept too.
+    """
+    if isinstance(model, ResNet3D):
+        raise ValueError("there are no ImageNet weights for the 3D networks")
     if source == "imagenet":
         from huggingface_hub import hf_hub_download
 
@@ -23,7 +32,8 @@ def load_imagenet_weights(model: ResNet, source: str | os.PathLike[str], layers:
         weights["conv1.weight"] = (
             torch.cat([-grey, grey], 1) if model.conv1.in_channels == 2 else grey
         )
+    for key in ("fc.weight", "fc.bias"):
+        has_classes = labels is not None and len(weights.get(key, ())) == 1000
+        weights[key] = weights[key][list(labels or ())] if has_classes else own[key]
     fresh = [key for key in own if ".neuron." in key or key.endswith("num_batches_tracked")]
-    if "fc.bias" not in weights or weights["fc.bias"].shape != own["fc.bias"].shape:
-        fresh += ["fc.weight", "fc.bias"]
     load_weights(model, weights | {key: own[key] for key in fresh}, path)

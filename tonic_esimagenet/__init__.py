@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .augment import RandomFlip, RandomShift, RandomStepCount, RandomStepCrop, ShuffleSteps
     from .building.convert import convert
     from .building.pack import pack
     from .datasets import ESImageNet, ODGDataset
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
     from .fetching.download import download
     from .odg import ODG
     from .paths import make_path
-    from .picture_folder import PictureFolder
-    from .transforms import EdgeIntegral, ToStepFrames
+    from .picture_dataset import PictureFolder
+    from .reconstruction import EdgeIntegral, LeastSquares
+    from .transforms import ToStepFrames
     from .verification import verify
 
 __all__ = [
@@ -23,8 +25,14 @@ __all__ = [
     "DamagedFileError",
     "ESImageNet",
     "EdgeIntegral",
+    "LeastSquares",
     "ODGDataset",
     "PictureFolder",
+    "RandomFlip",
+    "RandomShift",
+    "RandomStepCount",
+    "RandomStepCrop",
+    "ShuffleSteps",
     "ToStepFrames",
     "convert",
     "download",
@@ -35,6 +43,7 @@ __all__ = [
 
 # Names load on first use, so that the command answers without importing Tonic or numba.
 _NAMES_BY_MODULE = {
+    "augment": ("RandomFlip", "RandomShift", "RandomStepCount", "RandomStepCrop", "ShuffleSteps"),
     "building.convert": ("convert",),
     "building.pack": ("pack",),
     "datasets": ("ESImageNet", "ODGDataset"),
@@ -43,8 +52,9 @@ _NAMES_BY_MODULE = {
     "fetching.download": ("download",),
     "odg": ("ODG",),
     "paths": ("make_path",),
-    "picture_folder": ("PictureFolder",),
-    "transforms": ("EdgeIntegral", "ToStepFrames"),
+    "picture_dataset": ("PictureFolder",),
+    "reconstruction": ("EdgeIntegral", "LeastSquares"),
+    "transforms": ("ToStepFrames",),
     "verification": ("verify",),
 }
 

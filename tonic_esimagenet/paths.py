@@ -4,6 +4,7 @@ import itertools
 import operator
 import random
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 Position = tuple[int, int]
 Positions = tuple[Position, ...]
@@ -16,6 +17,7 @@ MAX_EXCURSION = 255
 _PUBLISHED = ((1, 0), (0, 2), (2, 1), (1, 0), (0, 1), (2, 2), (1, 0), (1, 1), (2, 1))
 
 
+@lru_cache
 def make_path(name: str = "odg", steps: int = RELEASE_STEPS, *, seed: int = 0) -> Positions:
     """The `steps + 1` positions of the path "odg", "rcls" or "saccade" (which takes `seed`)."""
     if not 1 <= steps <= MAX_STEPS:

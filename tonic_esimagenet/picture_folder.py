@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 from PIL import Image
 
-from .classes import class_names
 from .errors import DamagedFileError
 
 MAX_PIXELS = 80_000_000  # ImageNet's largest picture has about 60 million
@@ -86,45 +84,3 @@ def split_folders(root: Path) -> dict[str, Path]:
 
 def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
-
-
-class PictureFolder:
-    """The (PIL image, label) pairs of `root/<class>/...`, or of `root/<train or val>/<class>/...`.
-
-    Both splits number their classes alike, also where one lacks a class. A folder without splits
-    is all training data.
-    """
-
-    def __init__(self, root: str | Path, train: bool = True) -> None:
-        self.root = Path(root).expanduser()
-        splits = split_folders(self.root) or {"train": self.root}
-        split = "train" if train else "val"
-        if split not in splits:
-            raise FileNotFoundError(f"{self.root} has no {split}/ folder")
-        folders = {name: class_folders(folder) for name, folder in splits.items()}
-        self.class_ids = sorted(set().union(*folders.values()))
-        self.classes = class_names(self.class_ids)
-        names: list[bytes] = []
-        labels: list[int] = []
-        prefix = len(str(self.root / "_")) - 1
-        for label, class_id in enumerate(self.class_ids):
-            if class_id in folders[split]:
-                found = find_pictures(folders[split][class_id])
-                names += [os.fsencode(path[prefix:]) for path in found]
-                labels += [label] * (len(names) - len(labels))
-        if not names:
-            raise FileNotFoundError(
-                f"{splits[split]} has no pictures in class folders, such as cat/001.jpg"
-            )
-        # Arrays, because forked workers would each copy a list of a million objects.
-        self._names = np.array(names)
-        self.targets = np.array(labels, np.int64)
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def __getitem__(self, index: int) -> tuple[Image.Image, int]:
-        return read_picture(self.path(index)), int(self.targets[index])
-
-    def path(self, index: int) -> Path:
-        return self.root / os.fsdecode(self._names[index])

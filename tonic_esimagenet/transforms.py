@@ -1,12 +1,11 @@
-"""Tonic-style transforms from events to frames, and from frames back to a picture."""
+"""The Tonic-style transform from events to frames."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from .events import check_frames, events_to_frames
-from .paths import RELEASE_STEPS, PathLike, Positions, resolve_path
+from .events import events_to_frames
+from .paths import RELEASE_STEPS
 
 
 @dataclass(frozen=True)
@@ -28,32 +27,3 @@ class ToStepFrames:
     def __call__(self, events: np.ndarray) -> np.ndarray:
         width, height, _ = self.sensor_size
         return events_to_frames(events, self.steps, height, width)
-
-
-@dataclass(frozen=True)
-class EdgeIntegral:
-    """The paper's reconstruction: each step's ON minus OFF, moved back along the path, summed.
-
-    Takes frames (T, 2, H, W) that were made with `path`, and gives int8 (1, H, W).
-    """
-
-    path: PathLike = "odg"
-
-    def __post_init__(self) -> None:
-        resolve_path(self.path)
-
-    @cached_property
-    def _positions(self) -> Positions:
-        return resolve_path(self.path)
-
-    def __call__(self, frames: np.ndarray) -> np.ndarray:
-        frames = check_frames(frames, len(self._positions) - 1)
-        height, width = frames.shape[2:]
-        reach_down, reach_right = map(max, zip(*self._positions, strict=True))
-        changes = np.subtract(frames[:, 1], frames[:, 0], dtype=np.int16, casting="unsafe")
-        total = np.zeros((height + reach_down, width + reach_right), np.int16)
-        for change, (row, column) in zip(changes, self._positions[1:], strict=True):
-            total[reach_down - row :, reach_right - column :][:height, :width] += change
-        # The result shows the picture as it lies in the middle of its path.
-        middle = total[(reach_down + 1) // 2 :, (reach_right + 1) // 2 :][None, :height, :width]
-        return middle.clip(-128, 127).astype(np.int8)

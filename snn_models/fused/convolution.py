@@ -1,10 +1,12 @@
 """Convolution that keeps spikes as bytes, and takes Winograd's short cut where that is faster."""
 
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from . import winograd
 from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype, runs_eagerly
@@ -16,11 +18,18 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     if not runs_eagerly(steps, weight) or steps.shape[2] != weight.shape[1]:
         return None
     dtype, as_bytes = compute_dtype(weight), attached_bytes(steps)
-    use_winograd = (
-        (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1))
+    is_3x3_on_cpu = (
+        (conv.kernel_size, conv.padding) == ((3, 3), (1, 1))
         and steps.is_cpu
         and weight.is_cpu
         and {dtype, steps.dtype} <= set(CPU_DTYPES)
+    )
+    stride = conv.stride[0]
+    if is_3x3_on_cpu and max(steps.shape[3:]) <= 2 * stride:
+        return _by_taps(steps.to(dtype), weight.to(dtype), stride)
+    use_winograd = (
+        is_3x3_on_cpu
+        and stride == 1
         and winograd.pays_off(len(steps) * steps.shape[1], *steps.shape[3:], weight, dtype)
     )
     if not use_winograd and as_bytes is None:
@@ -32,6 +41,23 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     else:
         output = _Direct.apply(images.to(dtype), weight.to(dtype), kept, conv.stride, conv.padding)
     return output.unflatten(0, steps.shape[:2]).movedim(-1, 2)
+
+
+def _by_taps(steps: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """For outputs of at most 2×2, where most taps meet padding: a product for each that does not."""
+    height, width = steps.shape[3:]
+    taps = weight.flatten(2).movedim(2, 0).contiguous().unbind()
+    pixels = steps.flatten(3).movedim(3, 0).contiguous().unbind()
+    rows, columns = range(0, height, stride), range(0, width, stride)
+    outputs = []
+    for y, x in product(rows, columns):
+        products = [
+            functional.linear(pixels[(y + dy) * width + x + dx], tap)
+            for tap, (dy, dx) in zip(taps, product((-1, 0, 1), repeat=2), strict=True)
+            if 0 <= y + dy < height and 0 <= x + dx < width
+        ]
+        outputs.append(sum(products[1:], products[0]))
+    return torch.stack(outputs, 2).unflatten(2, (len(rows), len(columns))).movedim(-1, 2)
 
 
 class _Winograd(torch.autograd.Function):

@@ -11,7 +11,7 @@ from ..kernels.launch import Kernel, empty, thread_count
 from ..kernels.winograd import PANEL, POINTS, Convolving, point_strides
 
 _CPU = get_host_cpu_features()
-_BLOCK_TILES = {64: 24, 128: 48, 256: 128}
+_BLOCK_TILES = {64: 24, 128: 48, 256: 64}
 _LARGEST_BLOCK = 128
 
 
@@ -24,7 +24,7 @@ def pays_off(images: int, height: int, width: int, weight: Tensor, dtype: torch.
         return False
     tiles = _tile_count(images, height, width)
     # In products for each filter and channel. Transforming a filter costs about 24 tiles.
-    direct = images * (3 * height - 2) * (3 * width - 2) * dtype.itemsize / 4
+    direct = 9 * images * height * width * (0.6 if dtype == torch.bfloat16 else 1)
     return POINTS * (tiles + 24) < direct
 
 

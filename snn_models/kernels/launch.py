@@ -4,6 +4,7 @@ A kernel is `kernel(jobs, part, parts)`. Its arguments are the fields of the nam
 all integers, so that one parallel loop serves every kernel and is compiled only once.
 """
 
+import itertools
 import math
 import threading
 from array import array
@@ -24,7 +25,9 @@ from .simd import BFLOAT16, FLOAT32, UINT8, call_kernel, inline
 TYPE_CODES = {torch.float32: FLOAT32, torch.bfloat16: BFLOAT16, torch.uint8: UINT8}
 Buffer = Any  # in a job: a tensor or None, which the kernel sees as a buffer or as 0
 
-_CACHE_LINE = 64
+_PAGE = 4096
+# Tensors that start at the same place in a page, read in step, compete for the same cache sets.
+_page_offsets = itertools.cycle(line * 23 % 64 * 64 for line in range(64))
 _launching = threading.Lock()  # one of numba's threading layers cannot take two launches at once
 
 
@@ -73,8 +76,8 @@ def share(count: int, part: int, parts: int) -> tuple[int, int]:
 def empty(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
     """Like `torch.empty`. NumPy asks for huge pages, which are several times cheaper to touch."""
     size = math.prod(shape) * dtype.itemsize
-    memory = torch.from_numpy(np.empty(size + _CACHE_LINE, np.uint8))
-    skipped = -memory.data_ptr() % _CACHE_LINE // dtype.itemsize
+    memory = torch.from_numpy(np.empty(size + _PAGE, np.uint8))
+    skipped = (next(_page_offsets) - memory.data_ptr()) % _PAGE // dtype.itemsize
     return memory.new_empty(0, dtype=dtype).set_(memory.untyped_storage(), skipped, tuple(shape))
 
 

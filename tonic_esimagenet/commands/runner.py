@@ -36,7 +36,7 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def add_odg_options(parser: argparse.ArgumentParser) -> None:
+def add_odg_options(parser: Any) -> None:
     parser.add_argument(
         "--size", type=_size, metavar="N|WxH", help="sensor size (default: the release's geometry)"
     )

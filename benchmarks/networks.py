@@ -1,0 +1,126 @@
+"""Training steps and inference beside SpikingJelly and snnTorch, on the GPU if there is one."""
+
+import itertools
+import multiprocessing
+import resource
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from peers import PeerResNet
+from torch.nn import functional
+
+from snn_models import create_model
+from tonic_esimagenet import ODG, make_path
+from tonic_esimagenet.picture_folder import find_pictures, read_picture
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str = "lif_resnet18"
+    batch: int = 4
+    size: int | None = None
+    steps: int = 8
+    half: bool = False
+    training: bool = True
+
+    def __str__(self):
+        return (
+            f"{'training' if self.training else 'inference'}, {self.name}, batch {self.batch}, "
+            f"{self.steps}×{self.size or 224}², {'bfloat16' if self.half else 'float32'}"
+        )
+
+
+def peak_memory():
+    if DEVICE == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def resident_memory():
+    if DEVICE == "cuda":
+        return torch.cuda.memory_allocated()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def measure(case, photos, library, setup):
+    """Median seconds for a step, and the bytes by which the steps raise the peak of memory."""
+    odg = ODG(case.size, path=make_path("odg", case.steps), output="frames")
+    files = itertools.islice(itertools.cycle(find_pictures(photos)), case.batch)
+    frames = torch.from_numpy(np.stack([odg(read_picture(file)) for file in files])).to(DEVICE)
+    labels = torch.arange(case.batch, device=DEVICE)
+    torch.backends.cudnn.benchmark = True
+    ours = library == "ours"
+    model = create_model(case.name) if ours else PeerResNet(library, case.name, setup != "plain")
+    model.to(DEVICE).train(case.training)
+    if not (ours or case.training):
+        model.fold_norms()
+    forward = torch.compile(model) if setup == "compiled" else model
+    optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    before, times = resident_memory(), []
+    while len(times) < 5 or sum(times[2:]) < 2:
+        start = time.perf_counter()
+        with (
+            torch.autocast(DEVICE, torch.bfloat16, case.half),
+            torch.set_grad_enabled(case.training),
+        ):
+            loss = functional.cross_entropy(forward(frames), labels)
+        if case.training:
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        if not ours:
+            model.reset()
+        loss.item()  # waits for a GPU
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[2:]), peak_memory() - before
+
+
+def in_new_process(*arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def compare(case, photos, setups):
+    seconds, memory = in_new_process(case, photos, "ours", "")
+    for library, setup in itertools.product(("spikingjelly", "snntorch"), setups):
+        theirs, their_memory = in_new_process(case, photos, library, setup)
+        figure = f"{theirs / seconds:.2f}× ({seconds * 1e3:.0f} ms against {theirs * 1e3:.0f})"
+        if case.training:
+            figure += f", {memory / their_memory:.2f} of its memory ({memory / 1e9:.2f} GB)"
+        headline = "≥ 1.5×, ≤ 0.4 of its memory" if case.training else "≥ 2×"
+        yield f"{case}: {library}, {setup}", figure, headline if case in HEADLINE else "≥ 1×"
+    if case in HEADLINE and case.training:
+        floor, _ = in_new_process(case, photos, "convolutions", "channels-last")
+        yield f"{case}: convolutions alone", f"{seconds / floor:.2f} of their time", "≤ 1.15"
+
+
+HEADLINE = [
+    Case(batch=batch, training=training, half=half)
+    for batch, training in ((4, True), (1, False), (32, False))
+    for half in (False, True)
+]
+OTHERS = [
+    Case(half=half, **change)
+    for change in (
+        {"name": "liaf_resnet18"},
+        {"name": "lif_resnet34"},
+        {"size": 32, "batch": 32},
+        {"steps": 2},
+        {"steps": 16, "batch": 2},
+    )
+    for half in (False, True)
+]
+
+
+def run(photos):
+    for case in HEADLINE:
+        yield from compare(case, photos, ("plain", "channels-last", "compiled"))
+    for case in OTHERS:
+        yield from compare(case, photos, ("channels-last",))

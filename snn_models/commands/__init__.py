@@ -1,0 +1,15 @@
+"""The `snn-models` command. Its modules only parse and print."""
+
+from collections.abc import Sequence
+
+from tonic_esimagenet.commands.runner import Parser
+
+from . import evaluate, train
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="snn-models", description="Train and measure the ES-ImageNet networks.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for subcommand in (train, evaluate):
+        subcommand.add_to(subparsers)
+    return parser.run(argv)

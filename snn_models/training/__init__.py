@@ -1,0 +1,1 @@
+"""Training and evaluation: where the networks meet `tonic_esimagenet`'s data."""

@@ -1,0 +1,122 @@
+"""From what a user calls DATA to batches of bytes."""
+
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from tonic_esimagenet.augment import (
+    Augmentation,
+    RandomFlip,
+    RandomShift,
+    RandomStepCrop,
+    ShuffleSteps,
+    mirrored_steps,
+)
+from tonic_esimagenet.odg import ODG
+from tonic_esimagenet.opening import open_splits
+from tonic_esimagenet.reconstruction import reconstruct
+from tonic_esimagenet.transforms import ToStepFrames
+
+Data = str | os.PathLike[str] | Mapping[str, Any]
+_SHIFT_SHARE = 1 / 8
+
+
+def open_data(data: Data, odg: Mapping[str, Any], classes: Any = None) -> dict[str, Any]:
+    """The "train" and "val" datasets that `data` has. Pictures are converted with `ODG(**odg)`."""
+    if not isinstance(data, Mapping):
+        return open_splits(Path(data).expanduser(), odg, classes)
+    if (
+        not data
+        or not set(data) <= {"train", "val"}
+        or not all(hasattr(d, "odg") for d in data.values())
+    ):
+        raise ValueError(
+            'data is a folder, or {"train": ..., "val": ...} of ESImageNet or ODGDataset'
+        )
+    return dict(data)
+
+
+def describe(dataset: Any) -> dict[str, Any]:
+    """What a network that learnt from this dataset expects of any other."""
+    if not len(dataset.class_ids):
+        raise ValueError("the pictures need a `classes` attribute that lists their classes' names")
+    return {"odg": dataset.odg.settings, "class_ids": [str(name) for name in dataset.class_ids]}
+
+
+def fingerprint(dataset: Any) -> str:
+    """Tells datasets apart, wherever they lie and however they are stored."""
+    labels = np.asarray(dataset.targets, np.int64)
+    return f"{len(dataset)} samples, labels {zlib.crc32(labels.tobytes()):08x}"
+
+
+def augmentations(names: Sequence[str], odg: ODG) -> list[Augmentation]:
+    width, height, _ = odg.sensor_size
+    pixels = int(min(width, height) * _SHIFT_SHARE)
+    known = {
+        # A path that cannot be mirrored would show the network moves that it never meets again.
+        "flip": mirrored_steps(odg.positions) and RandomFlip(path=odg.positions),
+        "shift": RandomShift(pixels),
+        "shuffle": ShuffleSteps(),
+        "crop": RandomStepCrop((width - pixels // 2, height - pixels // 2)),
+    }
+    return [transform for name, transform in known.items() if name in names and transform]
+
+
+@dataclass(frozen=True)
+class Inputs(Dataset):
+    """Some rows of a dataset, as a network takes them.
+
+    A sample's augmentation depends on the seed, the epoch and its row alone, so a run is the same
+    with any number of workers or processes, and after an interruption.
+    """
+
+    dataset: Any
+    rows: np.ndarray
+    reconstruction: str | None  # for the 2D networks
+    augmentations: Sequence[Augmentation] = field(default_factory=list)
+    seed: int = 0
+    epoch: int = 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        row, odg = int(self.rows[index]), self.dataset.odg
+        sample, label = self.dataset[row]
+        sample = np.asarray(sample)
+        if sample.dtype.names:
+            sample = ToStepFrames(self.dataset.sensor_size, odg.steps)(sample)
+        if self.augmentations:
+            rng = np.random.default_rng([self.seed, self.epoch, row])
+            for augment in self.augmentations:
+                sample = augment(sample, rng)
+        if self.reconstruction:
+            sample = reconstruct(sample, self.reconstruction, odg)
+        return torch.from_numpy(sample), int(label)
+
+    def split_off(self, share: float) -> tuple["Inputs", "Inputs"]:
+        """The rest, and a random share that is the same in every run."""
+        count = round(share * len(self))
+        if not 0 < count < len(self):
+            raise ValueError(f"cannot hold out a share of {share} from {len(self)} samples")
+        rows = np.random.RandomState(0).permutation(self.rows)
+        return replace(self, rows=np.sort(rows[count:])), replace(self, rows=np.sort(rows[:count]))
+
+
+def loader(
+    inputs: Inputs, batches: Iterable[Any], device: torch.device, workers: int
+) -> DataLoader:
+    return DataLoader(
+        inputs,
+        batch_sampler=batches,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator().manual_seed(inputs.seed + inputs.epoch),
+    )

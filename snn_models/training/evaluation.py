@@ -1,0 +1,123 @@
+"""Measuring a network on a dataset."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from tonic_esimagenet.classes import imagenet_ids
+from tonic_esimagenet.odg import ODG
+from tonic_esimagenet.opening import check_settings
+
+from ..authors import load_authors_checkpoint
+from ..checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint, restore_model
+from ..firing_rates import firing_rates
+from ..resnet import ResNet
+from .data import Data, Inputs, describe, loader, open_data
+from .hardware import Hardware, connect
+from .scores import averages, no_scores, score
+
+BATCH_SIZE = 32
+_FIRING_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A trained network and data that fits it."""
+
+    model: ResNet
+    inputs: Inputs
+    split: str
+    labels: Tensor  # the network's label for each of the data's
+
+
+def open_trial(run: str | os.PathLike[str], data: Data, neuron: str | None = None) -> Trial:
+    """The network of a run or an authors' file, with the validation split, or else the only one."""
+    path = checkpoint_file(run)
+    try:
+        content = read_checkpoint(path)
+        model, expected = restore_model(content, path), content["data"]
+    except NotACheckpointError:
+        model = load_authors_checkpoint(path, neuron).float()
+        grey = "edge-integral" if model.conv1.in_channels == 1 else None
+        expected = {"odg": ODG().settings, "class_ids": imagenet_ids(), "reconstruction": grey}
+    known = expected["class_ids"]
+    splits = open_data(data, expected["odg"], known if expected.get("subset") else None)
+    split = "val" if "val" in splits else "train"
+    dataset = splits[split]
+    found = describe(dataset)
+    check_settings(dataset.odg, expected["odg"], "the data")
+    # Only WordNet ids say for certain which of a network's classes a few of them are.
+    is_known_part = set(found["class_ids"]) <= set(known) & set(imagenet_ids())
+    if sorted(found["class_ids"]) != sorted(known) and not is_known_part:
+        odd = sorted(set(found["class_ids"]) ^ set(known))
+        raise ValueError(
+            f"{path} learnt {len(known)} classes and the data has {len(found['class_ids'])}, "
+            f"which are not the same: {odd[0]!r} is in only one of them"
+        )
+    label_of = {name: label for label, name in enumerate(known)}
+    labels = torch.tensor([label_of[name] for name in found["class_ids"]])
+    return Trial(
+        model, Inputs(dataset, np.arange(len(dataset)), expected["reconstruction"]), split, labels
+    )
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    data: Data,
+    *,
+    neuron: str | None = None,
+    batch_size: int = BATCH_SIZE,
+    device: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """`top1`, `top5`, `loss`, `samples`, `firing_rates` and the `split` that they are for.
+
+    Args:
+        run: a run's folder or checkpoint, or one of the authors' files (see `neuron`).
+        data: as for `train`. Its validation split is used, or all of it if it has no splits.
+    """
+    trial = open_trial(run, data, neuron)
+    with connect(device) as hardware:
+        model, workers = trial.model.to(hardware.device), hardware.workers(workers)
+        result = measure(model, trial.inputs, hardware, batch_size, workers, progress, trial.labels)
+        rates = sample_firing_rates(model, trial.inputs, hardware.device)
+    return {**result, "split": trial.split, "firing_rates": rates}
+
+
+@torch.no_grad()
+def measure(
+    model: nn.Module, inputs: Inputs, hardware: Hardware, batch_size: int, workers: int,
+    progress: bool, relabel: Tensor | None = None,
+) -> dict[str, float]:  # fmt: skip
+    """Every sample once, in float32. The batches are the same for any number of processes."""
+    rows = range(len(inputs))
+    batches = [rows[start : start + batch_size] for start in rows[::batch_size]]
+    own = loader(inputs, batches[hardware.rank :: hardware.processes], hardware.device, workers)
+    sums = no_scores(hardware.device)
+    model.eval()
+    for frames, labels in tqdm(
+        own, "evaluating", leave=False, disable=not (progress and hardware.leads)
+    ):
+        labels = (labels if relabel is None else relabel[labels]).to(hardware.device)
+        logits = model(frames.to(hardware.device, non_blocking=True))
+        sums += score(logits, labels, functional.cross_entropy(logits, labels))
+    return averages(hardware.total(sums).tolist())
+
+
+def spread_samples(inputs: Inputs, count: int, device: torch.device) -> Iterator[Tensor]:
+    """Up to `count` samples from all over the data, in small batches."""
+    rows = np.unique(np.linspace(0, len(inputs) - 1, count).astype(int))
+    batches = [rows[start : start + 4] for start in range(0, len(rows), 4)]
+    return (frames.to(device) for frames, _ in loader(inputs, batches, device, 0))
+
+
+def sample_firing_rates(model: nn.Module, inputs: Inputs, device: torch.device) -> dict[str, float]:
+    return firing_rates(model.eval(), spread_samples(inputs, _FIRING_SAMPLES, device))

@@ -1,0 +1,87 @@
+"""The device, the precision and the other processes of a run."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from llvmlite.binding import get_host_cpu_features
+from torch import Tensor, distributed
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    rank: int = 0
+    processes: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that writes and prints."""
+        return self.rank == 0
+
+    def total(self, values: Tensor) -> Tensor:
+        """The sum over all processes."""
+        if self.processes > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def precision(self, name: str | None) -> torch.dtype:
+        """The named dtype, or else the fastest that the device has instructions for."""
+        if name is not None:
+            if name not in PRECISIONS:
+                raise ValueError(f"precision is {' or '.join(PRECISIONS)}, not {name!r}")
+            return PRECISIONS[name]
+        if self.device.type == "cuda":
+            generation, _ = torch.cuda.get_device_capability(self.device)
+            return (
+                torch.bfloat16
+                if generation >= 8
+                else torch.float16
+                if generation == 7
+                else torch.float32
+            )
+        has_bfloat16 = self.device.type == "cpu" and get_host_cpu_features().get("avx512bf16")
+        return torch.bfloat16 if has_bfloat16 else torch.float32
+
+    def workers(self, count: int | None) -> int:
+        """Loading processes. On the CPU, loading is so cheap that they would only take its cores."""
+        if count is not None:
+            return count
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        own = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return min(own // 16 if self.device.type == "cpu" else own, 8)
+
+
+@contextmanager
+def connect(device_name: str | None) -> Iterator[Hardware]:
+    """Choose the device and, under `torchrun`, join the other processes for the block."""
+    device = _device(device_name)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    joins = "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized()
+    if joins:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        if distributed.is_available() and distributed.is_initialized():
+            yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
+        else:
+            yield Hardware(device)
+    finally:
+        if joins:
+            distributed.destroy_process_group()
+
+
+def _device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from None
+    return device

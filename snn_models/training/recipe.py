@@ -1,0 +1,90 @@
+"""Training recipes: ours and the paper's."""
+
+import math
+from dataclasses import dataclass, field
+
+from ..names import MODELS
+
+RECIPES = ("default", "paper")
+OPTIMIZERS = ("adamw", "adam", "sgd")
+AUGMENTATIONS = ("flip", "shift", "shuffle", "crop")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides how a network learns.
+
+    Args:
+        batch_size: samples in one forward pass of one process.
+        accumulate: forward passes for each step of the optimiser.
+        weight_decay: for convolutions' and the linear layer's weights only.
+        warmup: the share of the run over which the learning rate rises.
+        step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
+        augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
+        neuron: arguments for a spiking network's neurons.
+    """
+
+    epochs: int = 25
+    batch_size: int = 32
+    accumulate: int = 1
+    optimizer: str = "adamw"
+    lr: float = 1e-3
+    weight_decay: float = 0.05
+    warmup: float = 0.1
+    step_schedule: tuple[int, float] | None = None
+    label_smoothing: float = 0.1
+    augment: tuple[str, ...] = ("flip", "shift")
+    neuron: dict[str, float | bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        rules = {
+            "epochs": (self.epochs >= 1, "1 or more"),
+            "batch_size": (self.batch_size >= 1, "1 or more"),
+            "accumulate": (self.accumulate >= 1, "1 or more"),
+            "optimizer": (self.optimizer in OPTIMIZERS, " or ".join(OPTIMIZERS)),
+            "lr": (0 < self.lr < math.inf, "above 0"),
+            "weight_decay": (0 <= self.weight_decay < math.inf, "0 or more"),
+            "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
+            "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
+            "augment": (set(self.augment) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
+            "neuron": (
+                all(type(value) in (int, float, bool) for value in self.neuron.values()),
+                "plain numbers, which a checkpoint can hold",
+            ),
+        }
+        for name, (holds, allowed) in rules.items():
+            if not holds:
+                raise ValueError(f"{name} must be {allowed}, not {getattr(self, name)!r}")
+
+    def learning_rate(self, step: int, steps_per_epoch: int) -> float:
+        total = self.epochs * steps_per_epoch
+        rising = int(self.warmup * total)
+        if step < rising:
+            return self.lr * (step + 1) / (rising + 1)
+        if self.step_schedule is None:
+            return self.lr * (total - step) / (total - rising)
+        epochs, factor = self.step_schedule
+        return self.lr * factor ** (step // steps_per_epoch // epochs)
+
+
+def named_recipe(name: str, model: str, pretrained: bool) -> Recipe:
+    """The recipe "default" or "paper" for a network."""
+    kind, _ = MODELS[model]
+    if name == "paper":
+        recipe = Recipe(
+            batch_size=22,
+            optimizer="adam",
+            lr=0.03,
+            weight_decay=0,
+            warmup=0,
+            step_schedule=(15, 0.3) if kind in ("lif", "liaf") else (10, 0.1),
+            label_smoothing=0,
+            augment=(),
+        )
+    elif name != "default":
+        raise ValueError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
+    elif pretrained and kind == "liaf":  # as near as it gets to the ReLU that the weights expect
+        recipe = Recipe(neuron={"beta": 0.3, "negative_slope": 0.0})
+    else:
+        recipe = Recipe()
+    return recipe

@@ -1,0 +1,101 @@
+"""From frames back to a picture: the paper's Edge-Integral, and a least-squares solve."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import numpy as np
+from scipy import fft
+
+from .events import check_frames
+from .odg import ODG
+from .paths import PathLike, Positions, resolve_path
+
+RECONSTRUCTIONS = ("edge-integral", "least-squares")
+_MEAN_EXCESS = 0.15  # by which a change that fires passes the threshold
+_PADDING = 32  # keeps opposite edges, which the FFT joins, apart
+
+
+@dataclass(frozen=True)
+class _AlongPath:
+    path: PathLike = "odg"
+
+    def __post_init__(self) -> None:
+        resolve_path(self.path)
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return resolve_path(self.path)
+
+    def _changes(self, frames: np.ndarray) -> np.ndarray:
+        """int16 (T, H, W): ON minus OFF."""
+        frames = check_frames(frames, len(self._positions) - 1)
+        return np.subtract(frames[:, 1], frames[:, 0], dtype=np.int16, casting="unsafe")
+
+    def _moved_back(self, changes: np.ndarray, positions: Positions) -> np.ndarray:
+        """The sum of the changes, each moved from its position to the middle of the path."""
+        _, height, width = changes.shape
+        reach_down, reach_right = map(max, zip(*self._positions, strict=True))
+        total = np.zeros((height + reach_down, width + reach_right), np.int16)
+        for change, (row, column) in zip(changes, positions, strict=True):
+            total[reach_down - row :, reach_right - column :][:height, :width] += change
+        return total[(reach_down + 1) // 2 :, (reach_right + 1) // 2 :][:height, :width]
+
+
+@dataclass(frozen=True)
+class EdgeIntegral(_AlongPath):
+    """The paper's reconstruction: each step's ON minus OFF, moved back along the path, summed.
+
+    Takes frames (T, 2, H, W) that were made with `path`, and gives an int8 (1, H, W) edge map.
+    """
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        total = self._moved_back(self._changes(frames), self._positions[1:])
+        return total.clip(-128, 127).astype(np.int8)[None]
+
+
+@dataclass(frozen=True)
+class LeastSquares(_AlongPath):
+    """The grey picture whose changes along `path` best explain the frames: uint8 (1, H, W).
+
+    Events say nothing of overall brightness, so the mean is 128. `damping` pulls towards that
+    grey, which stops the changes that were too small to fire from adding up to a false slope.
+    """
+
+    threshold: float = 0.18
+    damping: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.damping > 0:
+            raise ValueError(f"damping must be above 0, not {self.damping}")
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        changes, positions = self._changes(frames), self._positions
+        # The normal equations: a step's change is the picture at its end less that at its start.
+        pull = self._moved_back(changes, positions[1:]) - self._moved_back(changes, positions[:-1])
+        height, width = pull.shape
+        grid = tuple(fft.next_fast_len(side + _PADDING, real=True) for side in pull.shape)
+        spectrum = fft.rfft2(pull.astype(np.float32), grid) * _gain(positions, grid, self.damping)
+        grey = fft.irfft2(spectrum, grid)[None, :height, :width]
+        grey *= 255 * (self.threshold + _MEAN_EXCESS)
+        return (grey - grey.mean() + 128.5).clip(0, 255).astype(np.uint8)
+
+
+@lru_cache(maxsize=8)
+def _gain(positions: Positions, grid: tuple[int, int], damping: float) -> np.ndarray:
+    down, right = 2 * np.pi * fft.fftfreq(grid[0])[:, None], 2 * np.pi * fft.rfftfreq(grid[1])
+    response = sum(
+        2 - 2 * np.cos((r1 - r0) * down + (c1 - c0) * right)
+        for (r0, c0), (r1, c1) in pairwise(positions)
+    )
+    return np.asarray(1 / (response + damping), np.float32)
+
+
+def reconstruct(frames: np.ndarray, method: str, odg: ODG) -> np.ndarray:
+    """A 2D network's input by one of `RECONSTRUCTIONS`: int8 (1, H, W), 0 where nothing fired."""
+    if method == "edge-integral":
+        return EdgeIntegral(odg.positions)(frames)
+    if method == "least-squares":
+        return (LeastSquares(odg.positions, odg.threshold)(frames) - np.uint8(128)).view(np.int8)
+    raise ValueError(f"unknown reconstruction {method!r}: choose {' or '.join(RECONSTRUCTIONS)}")
