@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .authors import load_authors_checkpoint
     from .checkpoint import load_checkpoint
+    from .cost import count_cost
     from .factory import create_model
     from .names import MODEL_NAMES
     from .neurons import LIAF, LIF
@@ -18,6 +19,7 @@ __all__ = [
     "LIF",
     "MODEL_NAMES",
     "Recipe",
+    "count_cost",
     "create_model",
     "evaluate",
     "load_authors_checkpoint",
@@ -31,6 +33,7 @@ _MODULE_OF = {
     "LIF": "neurons",
     "MODEL_NAMES": "names",
     "Recipe": "training.recipe",
+    "count_cost": "cost",
     "create_model": "factory",
     "evaluate": "training.evaluation",
     "load_checkpoint": "checkpoint",

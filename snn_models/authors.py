@@ -68,6 +68,8 @@ class AuthorsResNet(SpikingResNet):
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
             for position, block in enumerate(stage):
                 stage[position] = _AuthorsBlock(block)  # type: ignore[arg-type]
+        name = f"{neuron}_resnet{layers}" if channels == 2 else f"resnet{layers}_2d"
+        self.config = {"name": name, "num_classes": num_classes}
 
     def _stem(self, frames: Tensor) -> Tensor:
         if self.conv1.in_channels == 1:

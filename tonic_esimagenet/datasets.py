@@ -174,9 +174,14 @@ class ODGDataset(_EventDataset):
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
+        picture, target = self.picture(index)
+        return self._transformed(self.odg(picture), target)
+
+    def picture(self, index: int) -> tuple[Any, Any]:
+        """The picture that ODG gets, and its target."""
         picture, target = self.data[index]
         if self.image_transform is not None:
             if isinstance(picture, Image.Image):
                 picture = ImageOps.exif_transpose(picture)  # a tensor would lose the orientation
             picture = self.image_transform(picture)
-        return self._transformed(self.odg(picture), target)
+        return picture, target

@@ -1,7 +1,7 @@
 """Omnidirectional Discrete Gradient: move a picture along a path and report what changes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -78,6 +78,15 @@ class ODG:
             "path": [list(position) for position in self.positions],
         }
 
+    def check_settings(self, wanted: Mapping[str, Any], name: str) -> None:
+        """Refuse the events called `name`, made by this ODG, if `wanted` asks for other values."""
+        for key, value in ODG(**self.settings | dict(wanted)).settings.items():
+            if value != self.settings[key]:
+                made, needed = (
+                    "as released" if v is None else v for v in (self.settings[key], value)
+                )
+                raise ValueError(f"{name} was made with {key} {made}, not {key} {needed}")
+
     def __call__(self, picture: Picture) -> np.ndarray:
         value = self.brightness(picture)
         frames = self.render(value, self.geometry.sensor(*value.shape))
@@ -92,9 +101,9 @@ class ODG:
         frames = np.zeros((self.steps, 2, window.height, window.width), np.uint8)
         kept = tuple(self.geometry.kept(*value.shape))
         quiet = quiet_levels(self.threshold)
-        fire(value, self._path_array, quiet, kept, window.top, window.left, frames)
+        fire(value, self.path_array, quiet, kept, window.top, window.left, frames)
         return frames
 
     @cached_property
-    def _path_array(self) -> np.ndarray:
+    def path_array(self) -> np.ndarray:
         return np.array(self.positions, np.int64)

@@ -29,14 +29,5 @@ def open_splits(
         for split in dataset_splits(folder)
     }
     for dataset in splits.values():
-        check_settings(dataset.odg, odg, str(folder))
+        dataset.odg.check_settings(odg, str(folder))
     return splits
-
-
-def check_settings(found: ODG, wanted: Mapping[str, Any], name: str) -> None:
-    """Refuse events that were made with other values than those in `wanted`."""
-    settings = ODG(**(found.settings | dict(wanted))).settings
-    for key, value in found.settings.items():
-        if value != settings[key]:
-            made, needed = ("the release's" if v is None else v for v in (value, settings[key]))
-            raise ValueError(f"{name} was made with {key} {made}, but {needed} is needed")

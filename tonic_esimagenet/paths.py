@@ -10,6 +10,7 @@ Position = tuple[int, int]
 Positions = tuple[Position, ...]
 PathLike = str | Sequence[Sequence[int]]
 
+PATH_NAMES = ("odg", "rcls", "saccade")
 RELEASE_STEPS = 8
 MAX_STEPS = 127  # an Edge-Integral must fit int8
 MAX_EXCURSION = 255
@@ -22,7 +23,7 @@ def make_path(name: str = "odg", steps: int = RELEASE_STEPS, *, seed: int = 0) -
     """The `steps + 1` positions of the path "odg", "rcls" or "saccade" (which takes `seed`)."""
     if not 1 <= steps <= MAX_STEPS:
         raise ValueError(f"a path has 1 to {MAX_STEPS} steps, not {steps}")
-    walks = {"odg": _odg(), "rcls": _closed_loop(), "saccade": _saccades(seed)}
+    walks = dict(zip(PATH_NAMES, (_odg(), _closed_loop(), _saccades(seed)), strict=True))
     if name.lower() not in walks:
         raise ValueError(f"unknown path {name!r}: give {', '.join(walks)} or a list of positions")
     return resolve_path(list(itertools.islice(walks[name.lower()], steps + 1)))

@@ -30,11 +30,27 @@ _PIXELS_WORTH_A_CROP = 10_000
 
 def brightness(picture: Picture, scaled_size: ScaledSize) -> np.ndarray:
     """uint8 max(R, G, B), upright, at the (height, width) that `scaled_size` gives for its own."""
+    return _sample(*_pixels_and_grid(picture, scaled_size))
+
+
+def colours(picture: Picture, scaled_size: ScaledSize) -> np.ndarray:
+    """uint8 (height, width, 3): the pixels that `brightness` looks at."""
+    pixels, *grid = _pixels_and_grid(picture, scaled_size)
+    planes = [_sample(pixels[..., c : c + 1], *grid) for c in range(pixels.shape[2])]
+    return np.stack(planes * (3 // len(planes)), axis=2)
+
+
+def luma(picture: Picture, scaled_size: ScaledSize) -> np.ndarray:
+    """The usual grey picture, a weighted sum of `colours`."""
+    return np.asarray(Image.fromarray(colours(picture, scaled_size)).convert("L"))
+
+
+def _pixels_and_grid(picture: Picture, scaled_size: ScaledSize) -> tuple[np.ndarray, ...]:
+    """(H, W, 1 or 3) pixels, and the rows and columns of them to sample."""
     if isinstance(picture, Image.Image):
-        return _image_brightness(picture, scaled_size)
+        return _image_pixels_and_grid(picture, scaled_size)
     pixels = _channels_last(_as_array(picture))
-    rows, columns = _sampling_grid(*pixels.shape[:2], scaled_size)
-    return _sample(pixels, rows, columns)
+    return pixels, *_sampling_grid(pixels.shape[0], pixels.shape[1], scaled_size)
 
 
 def _sampling_grid(height: int, width: int, scaled_size: ScaledSize) -> tuple[np.ndarray, ...]:
@@ -51,7 +67,7 @@ def _nearest(source: int, target: int) -> np.ndarray:
     return np.minimum(indices, np.uint32(source - 1))
 
 
-def _image_brightness(image: Image.Image, scaled_size: ScaledSize) -> np.ndarray:
+def _image_pixels_and_grid(image: Image.Image, scaled_size: ScaledSize) -> tuple[np.ndarray, ...]:
     image.load()  # first, because Pillow turns a TIFF upright itself as it loads
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     flip_rows, flip_columns, swap = _ORIENTATIONS.get(orientation, (False, False, False))
@@ -70,8 +86,8 @@ def _image_brightness(image: Image.Image, scaled_size: ScaledSize) -> np.ndarray
         pixels, rows = np.concatenate(strips), np.arange(len(rows), dtype=np.uint32)
     else:
         pixels = _image_pixels(image)
-    value = _sample(pixels[..., :3], rows, columns)
-    return np.ascontiguousarray(value.T) if swap else value
+    pixels = pixels[..., :3]
+    return (pixels.swapaxes(0, 1), columns, rows) if swap else (pixels, rows, columns)
 
 
 def _image_pixels(image: Image.Image) -> np.ndarray:

@@ -11,7 +11,6 @@ from .events import check_frames
 from .odg import ODG
 from .paths import PathLike, Positions, resolve_path
 
-RECONSTRUCTIONS = ("edge-integral", "least-squares")
 _MEAN_EXCESS = 0.15  # by which a change that fires passes the threshold
 _PADDING = 32  # keeps opposite edges, which the FFT joins, apart
 
@@ -92,10 +91,10 @@ def _gain(positions: Positions, grid: tuple[int, int], damping: float) -> np.nda
     return np.asarray(1 / (response + damping), np.float32)
 
 
-def reconstruct(frames: np.ndarray, method: str, odg: ODG) -> np.ndarray:
-    """A 2D network's input by one of `RECONSTRUCTIONS`: int8 (1, H, W), 0 where nothing fired."""
-    if method == "edge-integral":
-        return EdgeIntegral(odg.positions)(frames)
-    if method == "least-squares":
-        return (LeastSquares(odg.positions, odg.threshold)(frames) - np.uint8(128)).view(np.int8)
-    raise ValueError(f"unknown reconstruction {method!r}: choose {' or '.join(RECONSTRUCTIONS)}")
+@lru_cache(maxsize=8)
+def reconstructions(odg: ODG) -> dict[str, EdgeIntegral | LeastSquares]:
+    """Both reconstructions for the frames of `odg`, by name."""
+    return {
+        "edge-integral": EdgeIntegral(odg.positions),
+        "least-squares": LeastSquares(odg.positions, odg.threshold),
+    }

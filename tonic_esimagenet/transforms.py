@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .events import events_to_frames
+from .events import check_frames, events_to_frames
+from .odg import ODG
 from .paths import RELEASE_STEPS
 
 
@@ -27,3 +28,13 @@ class ToStepFrames:
     def __call__(self, events: np.ndarray) -> np.ndarray:
         width, height, _ = self.sensor_size
         return events_to_frames(events, self.steps, height, width)
+
+
+def as_frames(sample: np.ndarray, odg: ODG) -> np.ndarray:
+    """Frames from either form of a sample that `odg` made."""
+    sample = np.asarray(sample)
+    return (
+        ToStepFrames(odg.sensor_size, odg.steps)(sample)
+        if sample.dtype.names
+        else check_frames(sample)
+    )

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from tonic_esimagenet.commands.runner import Parser
 
-from . import evaluate, train
+from . import cost, demo, evaluate, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="snn-models", description="Train and measure the ES-ImageNet networks.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for subcommand in (train, evaluate):
+    for subcommand in (demo, train, evaluate, cost):
         subcommand.add_to(subparsers)
     return parser.run(argv)

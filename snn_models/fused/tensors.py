@@ -21,7 +21,7 @@ def runs_eagerly(*tensors: Tensor | None) -> bool:
 def compute_dtype(weight: Tensor) -> torch.dtype:
     """The dtype in which torch would convolve with this weight."""
     device = weight.device.type
-    if weight.dtype != torch.float64 and torch.is_autocast_enabled(device):
+    if weight.dtype != torch.float64 and device != "meta" and torch.is_autocast_enabled(device):
         return torch.get_autocast_dtype(device)
     return weight.dtype
 

@@ -21,7 +21,7 @@ from tonic_esimagenet.augment import (
 )
 from tonic_esimagenet.odg import ODG
 from tonic_esimagenet.opening import open_splits
-from tonic_esimagenet.reconstruction import reconstruct
+from tonic_esimagenet.reconstruction import reconstructions
 from tonic_esimagenet.transforms import ToStepFrames
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
@@ -98,7 +98,9 @@ class Inputs(Dataset):
             for augment in self.augmentations:
                 sample = augment(sample, rng)
         if self.reconstruction:
-            sample = reconstruct(sample, self.reconstruction, odg)
+            sample = reconstructions(odg)[self.reconstruction](sample)
+            if sample.dtype == np.uint8:  # grey levels: centre them, as the padding is zero
+                sample = (sample - np.uint8(128)).view(np.int8)
         return torch.from_numpy(sample), int(label)
 
     def split_off(self, share: float) -> tuple["Inputs", "Inputs"]:

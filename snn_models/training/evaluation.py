@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from tonic_esimagenet.classes import imagenet_ids
 from tonic_esimagenet.odg import ODG
-from tonic_esimagenet.opening import check_settings
 
 from ..authors import load_authors_checkpoint
 from ..checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint, restore_model
@@ -52,7 +51,7 @@ def open_trial(run: str | os.PathLike[str], data: Data, neuron: str | None = Non
     split = "val" if "val" in splits else "train"
     dataset = splits[split]
     found = describe(dataset)
-    check_settings(dataset.odg, expected["odg"], "the data")
+    dataset.odg.check_settings(expected["odg"], "the data")
     # Only WordNet ids say for certain which of a network's classes a few of them are.
     is_known_part = set(found["class_ids"]) <= set(known) & set(imagenet_ids())
     if sorted(found["class_ids"]) != sorted(known) and not is_known_part:
@@ -112,11 +111,11 @@ def measure(
     return averages(hardware.total(sums).tolist())
 
 
-def spread_samples(inputs: Inputs, count: int, device: torch.device) -> Iterator[Tensor]:
+def spread_samples(inputs: Inputs, count: int, device: torch.device | str) -> Iterator[Tensor]:
     """Up to `count` samples from all over the data, in small batches."""
     rows = np.unique(np.linspace(0, len(inputs) - 1, count).astype(int))
     batches = [rows[start : start + 4] for start in range(0, len(rows), 4)]
-    return (frames.to(device) for frames, _ in loader(inputs, batches, device, 0))
+    return (frames.to(device) for frames, _ in loader(inputs, batches, torch.device(device), 0))
 
 
 def sample_firing_rates(model: nn.Module, inputs: Inputs, device: torch.device) -> dict[str, float]:

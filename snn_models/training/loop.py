@@ -71,6 +71,10 @@ def train(
     recipe = replace(recipe, **changes)
     if is_2d and {"shuffle", "crop"} & set(recipe.augment):
         raise ValueError(f"{model} sees a reconstruction, which shuffle and crop would ruin")
+    if reconstruction not in (None, "edge-integral", "least-squares"):
+        raise ValueError(
+            f'reconstruction is "edge-integral" or "least-squares": {reconstruction!r}'
+        )
     if reconstruction and not is_2d:
         raise ValueError(f"{model} takes frames: only the 2D networks take a reconstruction")
     reconstruction = reconstruction or ("edge-integral" if is_2d else None)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from . import convert, download, pack, verify
+from . import convert, download, entropy, fidelity, pack, show, stats, verify
 from .runner import Parser
 
-_SUBCOMMANDS = (download, convert, pack, verify)
+_SUBCOMMANDS = (download, convert, pack, verify, stats, entropy, fidelity, show)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -38,7 +38,10 @@ def positive_int(text: str) -> int:
 
 def add_odg_options(parser: Any) -> None:
     parser.add_argument(
-        "--size", type=_size, metavar="N|WxH", help="sensor size (default: the release's geometry)"
+        "--size",
+        type=sensor_sides,
+        metavar="N|WxH",
+        help="sensor size (default: the release's geometry)",
     )
     parser.add_argument("--threshold", type=float, help="brightness change to pass (default: 0.18)")
     parser.add_argument(
@@ -52,7 +55,7 @@ def odg_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _size(text: str) -> int | tuple[int, ...]:
+def sensor_sides(text: str) -> int | tuple[int, ...]:
     sides = tuple(map(positive_int, text.lower().replace("×", "x").replace(",", "x").split("x")))
     return sides[0] if len(sides) == 1 else sides
 

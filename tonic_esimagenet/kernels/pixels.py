@@ -54,3 +54,19 @@ def fire(
                 brighter = max(before, after)
                 marks[off + i] = uint8(brighter - after) > levels
                 marks[on + i] = uint8(brighter - before) > levels
+
+
+@kernel
+def count_changes(value: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """How often `fire` meets each change from -255 to 255, anywhere on the canvas."""
+    height, width = value.shape
+    # Most changes are near zero. Four tallies in turn spare each from waiting for the last.
+    tallies = np.zeros((4, 511), np.int64)
+    for step in range(len(path) - 1):
+        r0, c0, r1, c1 = path[step, 0], path[step, 1], path[step + 1, 0], path[step + 1, 1]
+        start, stop = overlap(c0, c1, width, 0, c0 + width)
+        for row in range(*overlap(r0, r1, height, 0, r0 + height)):
+            before, after = value[row - r0, start - c0 :], value[row - r1, start - c1 :]
+            for i in range(uintp(max(stop - start, 0))):
+                tallies[i & uintp(3), uintp(255 + np.intp(after[i]) - np.intp(before[i]))] += 1
+    return tallies[0] + tallies[1] + tallies[2] + tallies[3]
