@@ -2,16 +2,15 @@
 
 import itertools
 import multiprocessing
-import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from peers import PeerResNet
+from timing import memory
 from torch.nn import functional
 
 from snn_models import create_model
@@ -37,18 +36,6 @@ class Case:
         )
 
 
-def peak_memory():
-    if DEVICE == "cuda":
-        return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-
-def resident_memory():
-    if DEVICE == "cuda":
-        return torch.cuda.memory_allocated()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-
-
 def measure(case, photos, library, setup):
     """Median seconds for a step, and the bytes by which the steps raise the peak of memory."""
     odg = ODG(case.size, path=make_path("odg", case.steps), output="frames")
@@ -63,7 +50,8 @@ def measure(case, photos, library, setup):
         model.fold_norms()
     forward = torch.compile(model) if setup == "compiled" else model
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    before, times = resident_memory(), []
+    on_gpu = DEVICE == "cuda"
+    before, times = torch.cuda.memory_allocated() if on_gpu else memory("VmRSS"), []
     while len(times) < 5 or sum(times[2:]) < 2:
         start = time.perf_counter()
         with (
@@ -79,7 +67,8 @@ def measure(case, photos, library, setup):
             model.reset()
         loss.item()  # waits for a GPU
         times.append(time.perf_counter() - start)
-    return statistics.median(times[2:]), peak_memory() - before
+    peak = torch.cuda.max_memory_allocated() if on_gpu else memory("VmHWM")
+    return statistics.median(times[2:]), peak - before
 
 
 def in_new_process(*arguments):
@@ -88,12 +77,12 @@ def in_new_process(*arguments):
 
 
 def compare(case, photos, setups):
-    seconds, memory = in_new_process(case, photos, "ours", "")
+    seconds, own_memory = in_new_process(case, photos, "ours", "")
     for library, setup in itertools.product(("spikingjelly", "snntorch"), setups):
         theirs, their_memory = in_new_process(case, photos, library, setup)
         figure = f"{theirs / seconds:.2f}× ({seconds * 1e3:.0f} ms against {theirs * 1e3:.0f})"
         if case.training:
-            figure += f", {memory / their_memory:.2f} of its memory ({memory / 1e9:.2f} GB)"
+            figure += f", {own_memory / their_memory:.2f} of its memory ({own_memory / 1e9:.2f} GB)"
         headline = "≥ 1.5×, ≤ 0.4 of its memory" if case.training else "≥ 2×"
         yield f"{case}: {library}, {setup}", figure, headline if case in HEADLINE else "≥ 1×"
     if case in HEADLINE and case.training:

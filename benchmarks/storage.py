@@ -1,27 +1,21 @@
-"""Converting and packing, each against its peer in the same run.
-
-Run alone as `python benchmarks/storage.py PHOTOS`, where PHOTOS is a folder of pictures.
-"""
+"""Converting and packing, each against its peer in the same run."""
 
 import io
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from timing import best_times, class_folders, python, seconds
 
 from tonic_esimagenet import ODG, ESImageNet, convert, pack
 from tonic_esimagenet.picture_folder import find_pictures
 
 Row = tuple[str, str, str]
 
-ROUNDS = 3
 UNUSUAL_PICTURES = 50
 
 # A child's ru_maxrss starts at its parent's, so the peak is read from /proc.
@@ -37,8 +31,8 @@ def run(photos: Path) -> Iterator[Row]:
     pictures = [Path(path) for path in find_pictures(photos)]
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
-        once = _class_folders(scratch / "once", pictures, len(pictures), 1)
-        many = _class_folders(scratch / "many", pictures, 10 * len(pictures), 1000)
+        once = class_folders(scratch / "once", pictures, len(pictures), 1)
+        many = class_folders(scratch / "many", pictures, 10 * len(pictures), 1000)
         yield from every_target(once, f"{len(pictures):,} photographs in 1 class")
         classes = min(10 * len(pictures), 1000)
         yield from every_target(many, f"{10 * len(pictures):,} photographs in {classes:,} classes")
@@ -54,8 +48,8 @@ def run(photos: Path) -> Iterator[Row]:
 def every_target(source: Path, case: str) -> Iterator[Row]:
     converted, packed = (source.with_name(f"{source.name}-{kind}") for kind in ("npz", "packed"))
     paths = list(find_pictures(source))
-    pillow, to_npz, to_packed = _best_times(
-        lambda: _seconds(_decode_all, paths),
+    pillow, to_npz, to_packed = best_times(
+        lambda: seconds(_decode_all, paths),
         lambda: _convert_seconds(source, converted),
         lambda: _convert_seconds(source, packed, packed=True),
     )
@@ -83,37 +77,26 @@ def every_target(source: Path, case: str) -> Iterator[Row]:
 
     order = np.random.default_rng(0).permutation(len(frames)).tolist()
     files = [str(release / f"{index}.npz") for index in order]
-    peer, ours = _best_times(
-        lambda: _seconds(_load_all, files), lambda: _seconds(_read_all, frames, order)
+    peer, ours = best_times(
+        lambda: seconds(_load_all, files), lambda: seconds(_read_all, frames, order)
     )
     yield f"packed sample → frames, {case}", f"{peer / ours:.1f}× np.load's speed", "≥ 3.3×"
 
 
 def two_cores(source: Path, case: str) -> Iterator[Row]:
     folder = source.with_name(f"{source.name}-cores")
-    one, two = _best_times(
+    one, two = best_times(
         lambda: _convert_seconds(source, folder),
         lambda: _convert_seconds(source, folder, workers=2),
     )
     yield f"convert on two cores, {case}", f"{one / two:.2f}× one core's speed", "≥ 1.8×"
 
 
-def _best_times(*timings: Callable[[], float]) -> list[float]:
-    """Rounds take turns, so that a busy moment does not fall on one side alone."""
-    return np.min([[timing() for timing in timings] for _ in range(ROUNDS)], axis=0).tolist()
-
-
-def _seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
-    start = time.perf_counter()
-    work(*arguments, **options)
-    return time.perf_counter() - start
-
-
 def _convert_seconds(source: Path, folder: Path, packed: bool = False, workers: int = 1) -> float:
     """The whole call: listing, reading, converting and writing."""
     if folder.exists():  # moved, because deleting would leave the file system busy
         folder.rename(tempfile.mkdtemp(dir=folder.parent))
-    return _seconds(convert, source, folder, ODG(), packed=packed, workers=workers, progress=False)
+    return seconds(convert, source, folder, ODG(), packed=packed, workers=workers, progress=False)
 
 
 def _decode_all(paths: Sequence[str]) -> None:
@@ -134,8 +117,7 @@ def _read_all(dataset: ESImageNet, order: Sequence[int]) -> None:
 
 
 def _peak_memory(source: Path) -> int:
-    command = [sys.executable, "-c", _PEAK_OF_CONVERT, source, f"{source}-memory"]
-    return int(subprocess.run(command, check=True, capture_output=True).stdout)
+    return int(python("-c", _PEAK_OF_CONVERT, source, f"{source}-memory"))
 
 
 def _savez(**arrays: np.ndarray) -> bytes:
@@ -146,14 +128,6 @@ def _savez(**arrays: np.ndarray) -> bytes:
 
 def _bytes_in(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def _class_folders(root: Path, pictures: Sequence[Path], count: int, classes: int) -> Path:
-    for number, picture in enumerate(islice(cycle(pictures), count)):
-        folder = root / f"class{number % classes}"
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(picture, folder / f"{number}{picture.suffix}")
-    return root
 
 
 def _drawn(root: Path, draw: Callable[[np.random.Generator], np.ndarray]) -> Path:
@@ -174,8 +148,3 @@ def _speck(generator: np.random.Generator) -> np.ndarray:
 
 def _noise(generator: np.random.Generator) -> np.ndarray:
     return generator.integers(0, 256, (375, 500, 1), np.uint8).repeat(3, axis=2)
-
-
-if __name__ == "__main__":
-    for row in run(Path(sys.argv[1])):
-        print(" | ".join(row), flush=True)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .neurons import LIAF, LIF
     from .training.evaluation import evaluate
     from .training.loop import train
+    from .training.plots import plot_cost
     from .training.recipe import Recipe
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "evaluate",
     "load_authors_checkpoint",
     "load_checkpoint",
+    "plot_cost",
     "train",
 ]
 
@@ -37,6 +39,7 @@ _MODULE_OF = {
     "create_model": "factory",
     "evaluate": "training.evaluation",
     "load_checkpoint": "checkpoint",
+    "plot_cost": "training.plots",
     "train": "training.loop",
     "load_authors_checkpoint": "authors",
 }

@@ -5,6 +5,7 @@ Inside every network, tensors are (B, T, C, H, W); a 2D network has one step.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -15,6 +16,9 @@ from .layers import Activation, EventConv, Fire, Rectify, Shortcut, StepConv, Vo
 from .neurons import Neuron
 
 STAGE_WIDTHS = (64, 128, 256, 512)
+# A spike has a gradient only near the threshold. Small currents keep membranes there, and a block
+# that starts near the identity lets spikes, and their gradients, through the whole network.
+NORM_SCALES = (0.5, 0.1)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,16 @@ class ResNet(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.Conv2d | nn.Conv3d):
                 nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+        self.reset_norm_scales(*NORM_SCALES)
+
+    def reset_norm_scales(self, scale: float, last_in_block: float) -> None:
+        """Set every norm's weights, and apart those of the norm that ends a block."""
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                nn.init.constant_(module.weight, scale)
+        for module in self.modules():
+            if isinstance(module, Block):
+                nn.init.constant_(module.get_parameter(f"bn{module.rounds}.weight"), last_in_block)
 
     def forward(self, frames: Tensor) -> Tensor:
         """Logits (B, classes)."""
@@ -111,7 +125,7 @@ class SpikingResNet(ResNet):
         self, neuron: Callable[[], Neuron], depths: Sequence[int], num_classes: int,
         batch_first: bool = True, channels: int = 2, bias: bool = False,
     ) -> None:  # fmt: skip
-        parts = Parts(lambda *conv: StepConv(*conv, bias=bias), lambda: Fire(neuron()))
+        parts = Parts(partial(StepConv, bias=bias), lambda: Fire(neuron()))
         super().__init__(EventConv(channels, bias), parts, depths, num_classes)
         self.batch_first = batch_first
 

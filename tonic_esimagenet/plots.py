@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -60,11 +61,13 @@ def _sample_figure(frames: np.ndarray, odg: ODG, title: str, picture: np.ndarray
         ("Edge-Integral", edges, {"cmap": "gray", "vmin": -reach, "vmax": reach}),
         ("least squares", grey, {"cmap": "gray", "vmin": 0, "vmax": 255}),
     ]
-    small = [(f"step {n}", _PALETTE[_marks(frame)], {}) for n, frame in enumerate(frames, 1)]
+    small: list[Any] = [
+        (f"step {n}", _PALETTE[_marks(frame)], {}) for n, frame in enumerate(frames, 1)
+    ]
     aspect, rows = np.clip(frames.shape[2] / frames.shape[3], 0.3, 1.5), -(-len(frames) // 8)
     heights = [12 / len(large) * aspect + 0.3, rows * (1.5 * aspect + 0.3)]
     figure = NotebookFigure(12, sum(heights) + 0.5)
-    top, bottom = figure.subfigures(2, 1, height_ratios=heights)
+    top, bottom = figure.subfigures(2, 1, height_ratios=heights, squeeze=False).flat
     for part, panels, columns in ((top, large, len(large)), (bottom, small, 8)):
         for position, (name, image, style) in enumerate(panels, 1):
             axes = part.add_subplot(-(-len(panels) // columns), columns, position)

@@ -39,9 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(cost.summary()))
     else:
-        print(
-            f"{'layer':24}{'parameters':>12}{'additions':>17}{'multiplications':>17}{'mJ':>9}  spikes in"
-        )
+        counts = f"{'parameters':>12}{'additions':>17}{'multiplications':>17}"
+        print(f"{'layer':24}{counts}{'mJ':>9}  spikes in")
         for layer in (*cost.layers, cost.total):
             rate = "" if layer.input_rate is None else f"{layer.input_rate:11.1%}"
             print(
@@ -63,7 +62,8 @@ def _assumed(name: str, options: dict[str, Any]) -> Any:
     from ..factory import create_model
 
     odg = ODG(options.get("size"), path=make_path(steps=options.get("steps", 8)))  # checks both
-    return count_cost(create_model(name), **options | {"size": odg.sensor_size[:2]})
+    options["size"] = odg.sensor_size[:2]
+    return count_cost(create_model(name), **options)
 
 
 def _measured(arguments: argparse.Namespace) -> Any:

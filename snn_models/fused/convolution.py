@@ -24,13 +24,13 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
         and weight.is_cpu
         and {dtype, steps.dtype} <= set(CPU_DTYPES)
     )
-    stride = conv.stride[0]
-    if is_3x3_on_cpu and max(steps.shape[3:]) <= 2 * stride:
+    stride, (height, width) = conv.stride[0], steps.shape[3:]
+    if is_3x3_on_cpu and max(height, width) <= 2 * stride:
         return _by_taps(steps.to(dtype), weight.to(dtype), stride)
     use_winograd = (
         is_3x3_on_cpu
         and stride == 1
-        and winograd.pays_off(len(steps) * steps.shape[1], *steps.shape[3:], weight, dtype)
+        and winograd.pays_off(len(steps) * steps.shape[1], height, width, weight, dtype)
     )
     if not use_winograd and as_bytes is None:
         return None
@@ -44,7 +44,7 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
 
 
 def _by_taps(steps: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """For outputs of at most 2×2, where most taps meet padding: a product for each that does not."""
+    """For outputs up to 2×2, where most taps meet padding: a product for each that does not."""
     height, width = steps.shape[3:]
     taps = weight.flatten(2).movedim(2, 0).contiguous().unbind()
     pixels = steps.flatten(3).movedim(3, 0).contiguous().unbind()

@@ -78,7 +78,8 @@ def empty(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
     memory = torch.from_numpy(np.empty(size + _PAGE, np.uint8))
     skipped = (next(_page_offsets) - memory.data_ptr()) % _PAGE // dtype.itemsize
-    return memory.new_empty(0, dtype=dtype).set_(memory.untyped_storage(), skipped, tuple(shape))
+    tensor: Any = memory.new_empty(0, dtype=dtype)
+    return tensor.set_(memory.untyped_storage(), skipped, tuple(shape))
 
 
 def _field(value: Tensor | int | None) -> int:

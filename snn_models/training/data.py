@@ -22,7 +22,7 @@ from tonic_esimagenet.augment import (
 from tonic_esimagenet.odg import ODG
 from tonic_esimagenet.opening import open_splits
 from tonic_esimagenet.reconstruction import reconstructions
-from tonic_esimagenet.transforms import ToStepFrames
+from tonic_esimagenet.transforms import as_frames
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
 _SHIFT_SHARE = 1 / 8
@@ -90,9 +90,7 @@ class Inputs(Dataset):
     def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         row, odg = int(self.rows[index]), self.dataset.odg
         sample, label = self.dataset[row]
-        sample = np.asarray(sample)
-        if sample.dtype.names:
-            sample = ToStepFrames(self.dataset.sensor_size, odg.steps)(sample)
+        sample = as_frames(sample, odg)
         if self.augmentations:
             rng = np.random.default_rng([self.seed, self.epoch, row])
             for augment in self.augmentations:

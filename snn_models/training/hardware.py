@@ -9,6 +9,8 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, distributed
 
+from tonic_esimagenet.workers import worker_count
+
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -48,11 +50,10 @@ class Hardware:
         return torch.bfloat16 if has_bfloat16 else torch.float32
 
     def workers(self, count: int | None) -> int:
-        """Loading processes. On the CPU, loading is so cheap that they would only take its cores."""
+        """Loading processes. On a small CPU, they would only take cores from the network."""
         if count is not None:
             return count
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        own = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        own = worker_count(None) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return min(own // 16 if self.device.type == "cpu" else own, 8)
 
 

@@ -21,8 +21,9 @@ class Learner:
         self.model = model.to(self.device)
         self.network: Any = self.model
         if hardware.processes > 1:
-            nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
             self.network = DistributedDataParallel(self.model, gradient_as_bucket_view=True)
+            # Afterwards, as torch would refuse these norms on a CPU. They keep the same tensors.
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
         self.optimizer = _optimizer(self.model, recipe)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
 

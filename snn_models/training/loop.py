@@ -140,6 +140,8 @@ def _new_model(
     with torch.random.fork_rng(devices=[]):
         torch.random.default_generator.manual_seed(seed)
         model = create_model(name, len(class_ids), **recipe.neuron)  # type: ignore[arg-type]
+    if recipe.norm_scales:
+        model.reset_norm_scales(*recipe.norm_scales)
     if pretrained:
         label_of = {class_id: label for label, class_id in enumerate(imagenet_ids())}
         labels = [label_of[c] for c in class_ids] if set(class_ids) <= label_of.keys() else None

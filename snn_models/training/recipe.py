@@ -21,6 +21,7 @@ class Recipe:
         warmup: the share of the run over which the learning rate rises.
         step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
         augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
+        norm_scales: a new network's norm weights, and those that end a block. None keeps ours.
         neuron: arguments for a spiking network's neurons.
     """
 
@@ -34,6 +35,7 @@ class Recipe:
     step_schedule: tuple[int, float] | None = None
     label_smoothing: float = 0.1
     augment: tuple[str, ...] = ("flip", "shift")
+    norm_scales: tuple[float, float] | None = None
     neuron: dict[str, float | bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -80,6 +82,7 @@ def named_recipe(name: str, model: str, pretrained: bool) -> Recipe:
             step_schedule=(15, 0.3) if kind in ("lif", "liaf") else (10, 0.1),
             label_smoothing=0,
             augment=(),
+            norm_scales=(1, 1),
         )
     elif name != "default":
         raise ValueError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")

@@ -91,6 +91,7 @@ def event_statistics(
 ) -> EventStatistics:
     """Measure pictures under `odg`, or an event dataset as it is stored, in one pass."""
     failed: list[str] = []
+    jobs: list[tuple[Any, int]]  # how to measure a sample, and how many there are
     if holds_events(source):
         parts = _stores(source)
         made_with = parts[0][0].odg

@@ -48,7 +48,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     most = max(counts["on"] + counts["off"])
     for name in ("on", "off"):
         bars = "".join(_BARS[-(-count * 8 // most)] for count in counts[name])
-        yield f"{name.upper():3} {summary[f'{name}_rate']:6.2%}   0 |{bars}| {counts['edges'][-1]:.1%}"
+        mean = summary[f"{name}_rate"]
+        yield f"{name.upper():3} {mean:6.2%}   0 |{bars}| {counts['edges'][-1]:.1%}"
     if "sweep" in summary:
         yield "threshold  event rate"
         for row in summary["sweep"][::2]:
