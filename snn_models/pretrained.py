@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from .resnet import ResNet, ResNet3D
 from .weight_files import load_weights, read_state_dict
+
+_SPIKING_SPREAD = 0.5
+_SPIKING_SHIFT = 0.15
 
 
 def load_imagenet_weights(
@@ -37,3 +41,13 @@ def load_imagenet_weights(
         weights[key] = weights[key][list(labels or ())] if has_classes else own[key]
     fresh = [key for key in own if ".neuron." in key or key.endswith("num_batches_tracked")]
     load_weights(model, weights | {key: own[key] for key in fresh}, path)
+
+
+@torch.no_grad()
+def fit_norms_to_spikes(model: ResNet) -> None:
+    """Shrink currents that were sized for ReLU to where a spike has a gradient, around 0.5."""
+    for name, norm in model.named_modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            factor = _SPIKING_SPREAD / norm.weight.abs().mean()
+            norm.weight.mul_(factor)
+            norm.bias.mul_(factor).add_(0 if "downsample" in name else _SPIKING_SHIFT)

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .building.sources import Source
 from .classes import class_names, select_classes
 from .picture_folder import read_picture
+from .sources.layouts import Source
 
 
 def picture_splits(root: Path) -> list[str]:

@@ -17,7 +17,7 @@ from tonic_esimagenet.classes import imagenet_ids
 from ..checkpoint import FILE_NAME, restore_model
 from ..factory import create_model
 from ..names import MODELS, model_kind
-from ..pretrained import load_imagenet_weights
+from ..pretrained import fit_norms_to_spikes, load_imagenet_weights
 from ..resnet import ResNet
 from . import run_folder
 from .data import Data, Inputs, augmentations, describe, fingerprint, loader, open_data
@@ -146,6 +146,8 @@ def _new_model(
         label_of = {class_id: label for label, class_id in enumerate(imagenet_ids())}
         labels = [label_of[c] for c in class_ids] if set(class_ids) <= label_of.keys() else None
         load_imagenet_weights(model, pretrained, MODELS[name][1], labels)
+        if recipe.fit_norms:
+            fit_norms_to_spikes(model)
     return model
 
 

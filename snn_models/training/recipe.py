@@ -22,6 +22,7 @@ class Recipe:
         step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
         augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
         norm_scales: a new network's norm weights, and those that end a block. None keeps ours.
+        fit_norms: whether to rescale pretrained norms for spikes.
         neuron: arguments for a spiking network's neurons.
     """
 
@@ -29,13 +30,14 @@ class Recipe:
     batch_size: int = 32
     accumulate: int = 1
     optimizer: str = "adamw"
-    lr: float = 1e-3
+    lr: float = 1.5e-3
     weight_decay: float = 0.05
     warmup: float = 0.1
     step_schedule: tuple[int, float] | None = None
     label_smoothing: float = 0.1
-    augment: tuple[str, ...] = ("flip", "shift")
+    augment: tuple[str, ...] = ("flip",)
     norm_scales: tuple[float, float] | None = None
+    fit_norms: bool = False
     neuron: dict[str, float | bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -87,7 +89,9 @@ def named_recipe(name: str, model: str, pretrained: bool) -> Recipe:
     elif name != "default":
         raise ValueError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
     elif pretrained and kind == "liaf":  # as near as it gets to the ReLU that the weights expect
-        recipe = Recipe(neuron={"beta": 0.3, "negative_slope": 0.0})
+        recipe = Recipe(neuron={"beta": 0.05, "negative_slope": 0.0})
+    elif pretrained and kind == "lif":
+        recipe = Recipe(fit_norms=True, neuron={"beta": 0.3})
     else:
         recipe = Recipe()
     return recipe

@@ -18,12 +18,12 @@ import numpy as np
 
 from ..odg import ODG
 from ..picture_folder import read_picture
+from ..sources.files import SourceFile
+from ..sources.layouts import Source
 from ..storage.manifest import Manifest, Skipped
 from ..workers import Progress, worker_count
 from .destination import check_destination
-from .files import SourceFile
 from .job import Chunk, chunked, is_probed, run_job
-from .sources import Source
 from .writer import Sample
 
 RELEASE_MIN_EVENTS = 1000

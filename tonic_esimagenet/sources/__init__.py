@@ -1,0 +1,1 @@
+"""Labelled pictures, in the layouts in which people hold them."""
