@@ -18,11 +18,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tonic_esimagenet import ODG, DamagedFileError, ESImageNet, pack
-from tonic_esimagenet.building.files import file_on_disk, tar_files
-from tonic_esimagenet.building.val_labels import picture_classes
 from tonic_esimagenet.geometry import Window
 from tonic_esimagenet.kernels import stars
 from tonic_esimagenet.picture_folder import read_picture
+from tonic_esimagenet.sources.files import file_on_disk, tar_files
+from tonic_esimagenet.sources.val_labels import picture_classes
 from tonic_esimagenet.storage.codec import Codec
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory through /proc")
