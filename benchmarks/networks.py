@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch._inductor.config
 from peers import PeerResNet
 from timing import memory
 from torch.nn import functional
@@ -48,6 +49,9 @@ def measure(case, photos, library, setup):
     model.to(DEVICE).train(case.training)
     if not (ours or case.training):
         model.fold_norms()
+        if setup != "compiled":  # which freezes and repacks the weights itself
+            model.to(torch.bfloat16 if case.half else torch.float32)
+    torch._inductor.config.freezing = not case.training
     forward = torch.compile(model) if setup == "compiled" else model
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     on_gpu = DEVICE == "cuda"
@@ -81,7 +85,7 @@ def compare(case, photos, setups):
     for library, setup in itertools.product(("spikingjelly", "snntorch"), setups):
         theirs, their_memory = in_new_process(case, photos, library, setup)
         figure = f"{theirs / seconds:.2f}× ({seconds * 1e3:.0f} ms against {theirs * 1e3:.0f})"
-        if case.training:
+        if case.training and setup != "compiled":  # whose peak would count the compiler
             figure += f", {own_memory / their_memory:.2f} of its memory ({own_memory / 1e9:.2f} GB)"
         headline = "≥ 1.5×, ≤ 0.4 of its memory" if case.training else "≥ 2×"
         yield f"{case}: {library}, {setup}", figure, headline if case in HEADLINE else "≥ 1×"

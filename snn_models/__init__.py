@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from .checkpoint import load_checkpoint
     from .cost import count_cost
     from .factory import create_model
+    from .fused.switch import plain_torch
     from .names import MODEL_NAMES
     from .neurons import LIAF, LIF
     from .training.evaluation import evaluate
-    from .training.loop import train
     from .training.plots import plot_cost
     from .training.recipe import Recipe
+    from .training.start import train
 
 __all__ = [
     "LIAF",
@@ -25,6 +26,7 @@ __all__ = [
     "evaluate",
     "load_authors_checkpoint",
     "load_checkpoint",
+    "plain_torch",
     "plot_cost",
     "train",
 ]
@@ -39,8 +41,9 @@ _MODULE_OF = {
     "create_model": "factory",
     "evaluate": "training.evaluation",
     "load_checkpoint": "checkpoint",
+    "plain_torch": "fused.switch",
     "plot_cost": "training.plots",
-    "train": "training.loop",
+    "train": "training.start",
     "load_authors_checkpoint": "authors",
 }
 

@@ -20,7 +20,8 @@ class StepConv(nn.Conv2d):
         super().__init__(inputs, outputs, size, stride, padding=size // 2, bias=bias)
 
     def forward(self, steps: Tensor) -> Tensor:
-        output = self._fast(steps)
+        settings = (self.dilation, self.groups, self.padding_mode, type(self.padding))
+        output = self._fast(steps) if settings == ((1, 1), 1, "zeros", tuple) else None
         if output is None:
             return each_step(self._plain, steps)
         return output if self.bias is None else output + self.bias.to(output.dtype).view(-1, 1, 1)
@@ -40,7 +41,8 @@ class EventConv(StepConv):
         super().__init__(inputs, 64, 7, 2, bias)
 
     def _fast(self, steps: Tensor) -> Tensor | None:
-        return convolve_events(self.weight, steps)
+        is_usual = (self.stride, self.padding) == ((2, 2), (3, 3))
+        return convolve_events(self.weight, steps) if is_usual else None
 
 
 class VolumeConv(nn.Conv3d):
@@ -75,6 +77,8 @@ class Activation(nn.Module):
         if dynamics and backend:
             fuse_pool = pool and min(current.shape[3:]) >= 3
             output = firing.fire(backend, dynamics, current, norm, shortcut, fuse_pool)
+            if self._forward_hooks:  # may change the spikes in ways that their bytes would miss
+                output = output.view_as(output)
             return max_pool(output) if pool and not fuse_pool else output
         output = self._plain(current if shortcut is None else current + shortcut)
         return max_pool(output) if pool else output
@@ -140,4 +144,5 @@ def _as_input_of(conv: nn.Conv2d | nn.Conv3d, values: Tensor) -> Tensor:
 
 def _is_watched(module: nn.Module) -> bool:
     """A module with hooks must really be called."""
-    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return bool(own or nn.modules.module._global_forward_hooks)

@@ -23,6 +23,8 @@ class Neuron(snntorch.SpikingNeuron):
         spike_grad: SpikeFunction | None = None,
         learn_beta: bool = True,
     ) -> None:
+        if torch.as_tensor(beta).numel() != 1:
+            raise ValueError("beta is one number for the whole layer")
         if not 0 <= beta <= 1 or (learn_beta and beta in (0, 1)):
             raise ValueError(f"beta lies between 0 and 1, strictly so if it is learnt, not {beta}")
         super().__init__(float(threshold), spike_grad or rectangle, reset_mechanism="zero")

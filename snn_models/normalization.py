@@ -46,7 +46,7 @@ def batch_statistics(norm: Norm, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         sums = SumOverProcesses.apply(sums, group)
     count, mean = sums[0], sums[1] / sums[0]
     variance = (sums[2] / count - mean * mean).clamp(min=0)
-    if norm.running_mean is not None and norm.running_var is not None:
+    if norm.track_running_stats and norm.running_mean is not None and norm.running_var is not None:
         with torch.no_grad():
             batches = norm.get_buffer("num_batches_tracked").add_(1)
             share = 1 / int(batches) if norm.momentum is None else norm.momentum

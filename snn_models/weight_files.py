@@ -34,7 +34,7 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
     if isinstance(content, dict):
         content = content.get("state", content.get("state_dict", content))
     if not (isinstance(content, dict) and all(isinstance(v, Tensor) for v in content.values())):
-        raise ValueError(f"{path}: holds no state_dict")
+        raise ValueError(f"{path}: holds no state_dict, bare or under 'state' or 'state_dict'")
     return {str(key).removeprefix("module."): value for key, value in content.items()}
 
 

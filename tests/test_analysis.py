@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from data_fixtures import QUIETLY, picture, write_files, write_pictures
+from data_fixtures import QUIETLY, picture, picture_bytes, tar_bytes, write_files, write_pictures
 from PIL import Image, ImageDraw
 
 from tonic_esimagenet import ODG, ESImageNet, LeastSquares, ODGDataset, convert, plots
@@ -186,3 +186,11 @@ def test_a_figure_has_every_step_and_shows_in_a_notebook():
         *(f"step {n}" for n in range(1, 9)),
     ]
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_pictures_in_tars_are_measured_and_one_without_a_white_level_is_named(tmp_path):
+    write_files(tmp_path / "tars", {"train/n01440764.tar": tar_bytes({"a.png": picture_bytes(0)})})
+    assert event_statistics(tmp_path / "tars").rates == event_statistics([PICTURES[0]]).rates
+    PICTURES[0].convert("F").save(write_pictures(tmp_path / "odd", ["a.png"]) / "float.tif")
+    (message,) = event_statistics(tmp_path / "odd").failed
+    assert "float.tif" in message

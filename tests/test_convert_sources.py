@@ -4,10 +4,11 @@ import io
 
 import numpy as np
 import pytest
-from data_fixtures import QUIETLY, picture_bytes, tar_bytes, tree, write_files
+from data_fixtures import QUIETLY, picture_bytes, tar_bytes, tree, write_files, write_pictures
 from scipy.io import savemat
 
 from tonic_esimagenet import DamagedFileError, ESImageNet, convert
+from tonic_esimagenet.picture_dataset import PictureFolder, picture_splits
 
 IDS = ["n01440764", "n01443537", "n01484850"]
 DEVKIT_IDS = [3, 1, 2]  # the devkit numbers the classes in an order of its own
@@ -119,3 +120,57 @@ def test_a_cut_off_tar_is_refused_even_between_members(tmp_path, length):
     name = "ILSVRC2012_img_train.tar"
     with pytest.raises(DamagedFileError, match=f"{name}: cut off"):
         converted(tmp_path, {name: OFFICIAL[name][:length]})
+
+
+def labelled(root):
+    folders = [PictureFolder(root, split == "train") for split in picture_splits(root)]
+    return [[folder.class_ids[label] for label in folder.targets] for folder in folders]
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "expected"),
+    [
+        (["bus/1.png", "train/1.png"], {}, [["bus", "train"]]),
+        (["train/a/1.png", "test/1.png"], {}, [["a"]]),
+        (["Training/a/1.png", "test/a/1.png"], {}, [["a"], ["a"]]),
+        (
+            ["train/a/1.png", "train/b/1.png", "val/images/my pic.png"],
+            {"val/val_annotations.txt": "my pic.png\tb\t0\t0\t9\t9\n"},
+            [["a", "b"], ["b"]],
+        ),
+        (
+            ["train/1/1.png", "train/2/1.png", "valid/x.png", "valid/y.png"],
+            {"val.txt": "x.png 0\ny.png 1\n"},
+            [["1", "2"], ["1", "2"]],
+        ),
+    ],
+)
+def test_common_layouts_keep_their_labels(tmp_path, names, labels, expected):
+    assert labelled(write_files(write_pictures(tmp_path, names), labels)) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "cause"),
+    [
+        (["train/Cat/1.png", "val/cat/1.png"], {}, "training spells 'Cat'"),
+        (["train/a/1.png", "val/images/1.png"], {}, "none of the training classes"),
+        (
+            ["train/1/1.png", "train/2/1.png", "val/x.png"],
+            {"val.txt": "x.png 1"},
+            "or their positions",
+        ),
+    ],
+)
+def test_doubtful_validation_labels_are_refused(tmp_path, names, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        labelled(write_files(write_pictures(tmp_path, names), labels))
+
+
+def test_a_folder_beside_the_splits_is_listed_and_a_shortened_list_refused(tmp_path):
+    source = write_pictures(tmp_path / "s", ["train/a/1.png", "train/a/2.png", "eval/a/1.png"])
+    made = convert(source, tmp_path / "d", **QUIETLY)
+    assert [entry.source for entry in made.skipped] == ["eval"]
+    labels = tmp_path / "d" / "trainlabel.txt"
+    labels.write_text(labels.read_text().splitlines()[0])
+    with pytest.raises(ValueError, match=r"trainlabel\.txt: the list has 1 samples"):
+        ESImageNet(tmp_path / "d")

@@ -13,10 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
+import torch
 from data_fixtures import QUIETLY, picture_bytes, tar_bytes, write_release
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 
+from snn_models.weight_files import read_state_dict
 from tonic_esimagenet import ODG, DamagedFileError, ESImageNet, pack
 from tonic_esimagenet.geometry import Window
 from tonic_esimagenet.kernels import stars
@@ -230,3 +233,22 @@ def test_a_bad_sample_is_named_with_its_cause(root, cause):
         pytest.raises(DamagedFileError, match=rf"val_0\.npz: .*{cause}"),
     ):
         read_all(root / "release")
+
+
+@pytest.mark.parametrize("name", ["weights.pt", "weights.safetensors"])
+@seeded
+@given(damage=damages)
+def test_weight_files(root, name, damage):
+    weights, path = {"fc.weight": torch.arange(600.0).view(20, 30)}, root / name
+    (torch.save if name.endswith(".pt") else save_file)(weights, path)
+    path.write_bytes(damaged(path.read_bytes(), damage))
+    try:
+        with capped():
+            found = read_state_dict(path)
+    except ValueError as error:
+        assert name in str(error)
+    else:  # safetensors has no checksum, so only its structure can be vouched for
+        assert [value.shape for value in found.values()] == [(20, 30)]
+        assert name.endswith(".safetensors") or torch.equal(
+            found["fc.weight"], weights["fc.weight"]
+        )

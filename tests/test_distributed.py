@@ -30,6 +30,10 @@ def torchrun(*arguments):
 
 
 def test_two_ranks_of_batch_b_equal_one_of_2b(tmp_path):
+    write_pictures(
+        tmp_path / "data",
+        [f"{split}/{n % 2}/{n}.png" for split in ("train", "val") for n in range(4)],
+    )
     torchrun(two_ranks.__file__, tmp_path)
     ranks = [torch.load(tmp_path / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
     torch.testing.assert_close(*ranks, rtol=0, atol=0)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from snn_models import LIAF, LIF, create_model
+from snn_models import LIAF, LIF, create_model, plain_torch
 from snn_models.fused import compiled, firing, winograd
 from snn_models.layers import EventConv, Fire, Rectify, StepConv
 
@@ -124,6 +124,7 @@ GPU_CASES = [
 )
 def test_compiled_firing_equals_the_definition(case, device, monkeypatch):
     if device == "cpu":
+        assert compiled.works_on(torch.device("cpu"))
         monkeypatch.setattr(firing, "cpu", compiled)
     check_firing(case[0], (2, 3, 16, 5, 6), *case[1:], device=device)
 
@@ -240,3 +241,45 @@ def test_whole_networks_agree_with_float64(name):
     for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() <= 0.05 * theirs.grad.norm() + 1e-3
     assert_near(model.eval()(frames), plain.eval()(frames), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("conv1", {"stride": (1, 1)}),
+        ("layer1.0.conv1", {"padding_mode": "reflect"}),
+        ("layer1.0.conv2", {"dilation": (2, 2), "padding": (2, 2)}),
+        ("bn1", {"track_running_stats": False}),
+    ],
+)
+def test_changed_layers_are_obeyed(name, changes):
+    model, frames = create_model("lif_resnet18", 3), (torch.rand(4, 4, 2, 32, 32) < 0.1).byte()
+    vars(model.get_submodule(name)).update(changes)
+    plain = copy.deepcopy(model).double()
+    for network in (model, plain):
+        network(frames)
+    for ours, theirs in zip(model.layer1[0].buffers(), plain.layer1[0].buffers(), strict=True):
+        assert_near(ours, theirs.double(), 1e-2)
+    assert_near(model.bn1.running_var, plain.bn1.running_var, 1e-5)
+
+
+def test_second_derivatives_need_plain_torch():
+    unit, current = Unit(LIAF, 16, False), torch.randn(2, 3, 16, 4, 4, requires_grad=True)
+
+    def curvature(unit, current):
+        (grad,) = torch.autograd.grad(
+            unit(current, None).square().sum(), current, create_graph=True
+        )
+        return torch.autograd.grad(grad.square().sum(), current)[0]
+
+    with pytest.raises(RuntimeError, match="plain_torch"):
+        curvature(unit, current)
+    with plain_torch():
+        actual = curvature(unit, current)
+    assert_near(actual, curvature(unit.double(), current.double()), 1e-3)
+
+
+def test_maps_of_a_few_pixels_equal_direct_convolution():
+    for height, width, stride in ((1, 1, 1), (2, 1, 1), (2, 2, 1), (3, 4, 2), (2, 2, 2)):
+        conv, steps = StepConv(16, 32, 3, stride), torch.randn(2, 3, 16, height, width)
+        assert_near(conv(steps), copy.deepcopy(conv).double()(steps.double()), 1e-5)

@@ -212,3 +212,50 @@ def test_a_mistake_gets_one_line(arguments, cause, pictures, tmp_path, capsys):
     assert main([word.format(tmp=tmp_path, data=pictures) for word in arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_numpy_settings_give_a_checkpoint_that_loads(pictures, tmp_path):
+    settings = {"lr": np.float64(0.01), "seed": np.int64(1), "holdout": np.float32(0.75)}
+    last = train(
+        pictures,
+        "lif_resnet18",
+        tmp_path,
+        **SETTINGS,
+        **settings,
+        neuron={"beta": np.float32(0.25), "learn_beta": False},
+    )
+    assert (last["train"]["samples"], last["val"]["samples"]) == (6, 18)
+    assert load_checkpoint(tmp_path).act1.neuron.beta.item() == pytest.approx(0.25)
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_changed_pictures_are_another_run_and_a_broken_one_is_named(
+    run, pictures, tmp_path, capsys
+):
+    other = shutil.copytree(pictures, tmp_path / "other")
+    write_pictures(other, ["train/lying/0.png"])
+    with pytest.raises(ValueError, match="a different run, with training_data"):
+        train(other, "lif_resnet18", run, **SETTINGS)
+    write_files(other, {"val/lying/2.png": "not a picture"})
+    assert main(["evaluate", str(run), str(other), "--workers=1"]) == 1
+    assert capsys.readouterr().err.endswith(
+        "snn-models: val/lying/2.png: not a picture in a known format\n"
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    [
+        ("lif_resnet18", None),
+        ("liaf_resnet18", "float16"),
+        ("resnet18_2d", None),
+        ("resnet18_3d", None),
+    ],
+)
+def test_training_on_the_gpu(pictures, tmp_path, model, precision):
+    settings = SETTINGS | {"device": "cuda", "epochs": 10, "batch_size": 6, "precision": precision}
+    assert train(pictures, model, tmp_path, **settings)["train"]["top1"] > 0.75
+    assert evaluate(tmp_path, pictures, progress=False)["samples"] == 7

@@ -1,10 +1,14 @@
-"""Run by torchrun: each rank learns from its half of a batch, and saves what came of it."""
+"""Run by torchrun: each rank learns from its half of a batch, and saves what came of it.
+
+Then they train and evaluate in the same processes, as a user's script would.
+"""
 
 import sys
+from pathlib import Path
 
 import torch
 
-from snn_models import Recipe, create_model
+from snn_models import Recipe, create_model, evaluate, train
 from snn_models.training.hardware import connect
 from snn_models.training.learner import Learner
 
@@ -31,6 +35,11 @@ def one_step(case, hardware):
 
 
 if __name__ == "__main__":
-    with connect("cpu") as hardware:
-        results = {case: one_step(case, hardware) for case in CASES}
-        torch.save(results, f"{sys.argv[1]}/{hardware.rank}.pt")
+    folder, hardware = Path(sys.argv[1]), connect("cpu")
+    results = {case: one_step(case, hardware) for case in CASES}
+    torch.save(results, folder / f"{hardware.rank}.pt")
+    options = {"device": "cpu", "progress": False}
+    last = train(
+        folder / "data", "liaf_resnet18", folder / "run", odg={"size": 16}, epochs=1, **options
+    )
+    assert evaluate(folder / "run", folder / "data", **options)["loss"] == last["val"]["loss"]

@@ -1,5 +1,6 @@
 """Random transforms of frames (T, 2, H, W) or of events. None changes its input."""
 
+import secrets
 import sys
 import zlib
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 
 from .events import STEP_US, check_frames
 from .paths import RELEASE_STEPS, PathLike, Positions, resolve_path
-from .step_plan import Plan, Source, rearrange_events, rearrange_frames
+from .step_plan import Origin, Plan, rearrange_events, rearrange_frames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +20,13 @@ class Augmentation:
 
     Args:
         sensor_size, steps: describe events. Frames carry both in their shape.
-        seed: starts the random numbers. A DataLoader's worker mixes in its own seed, which
-            differs between workers and epochs, and follows `torch.manual_seed`.
+        seed: starts the random numbers; by default torch's seed does. A DataLoader's worker mixes
+            in its own, which differs between workers and epochs, and follows `torch.manual_seed`.
     """
 
     sensor_size: tuple[int, int, int] | None = None
     steps: int = RELEASE_STEPS
-    seed: int = 0
+    seed: int | None = None
     _streams: dict[int, np.random.Generator] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -48,12 +49,15 @@ class Augmentation:
         raise NotImplementedError
 
     def _stream(self) -> np.random.Generator:
-        loading = sys.modules.get("torch.utils.data")  # never imported from here
-        worker = loading.get_worker_info() if loading else None
+        torch = sys.modules.get("torch")  # never imported from here
+        worker = torch.utils.data.get_worker_info() if torch else None
         key = worker.seed + 1 if worker else 0
         if key not in self._streams:
+            usual = torch.initial_seed() if torch else secrets.randbits(64)
             kind = zlib.crc32(type(self).__name__.encode())
-            self._streams[key] = np.random.default_rng([self.seed, kind, key])
+            self._streams[key] = np.random.default_rng(
+                [usual if self.seed is None else self.seed, kind, key]
+            )
         return self._streams[key]
 
 
@@ -62,7 +66,7 @@ class ShuffleSteps(Augmentation):
     """Puts the steps in a random order. `EdgeIntegral` no longer applies afterwards."""
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
-        return Plan([Source(step) for step in rng.permutation(steps).tolist()], height, width)
+        return Plan([Origin(step) for step in rng.permutation(steps).tolist()], height, width)
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class RandomStepCount(Augmentation):
         if not 1 <= self.least <= steps:
             raise ValueError(f"least must be 1 to the sample's {steps} steps, not {self.least}")
         count = rng.integers(self.least, steps, endpoint=True)
-        return Plan([Source(step) for step in range(count)], height, width)
+        return Plan([Origin(step) for step in range(count)], height, width)
 
 
 @dataclass(frozen=True)
@@ -89,8 +93,8 @@ class RandomStepCrop(Augmentation):
         if not (1 <= columns <= width and 1 <= rows <= height):
             raise ValueError(f"cannot crop {columns}×{rows} from {width}×{height}")
         corners = rng.integers(0, [height - rows, width - columns], (steps, 2), endpoint=True)
-        sources = [Source(step, -top, -left) for step, (top, left) in enumerate(corners.tolist())]
-        return Plan(sources, rows, columns)
+        origins = [Origin(step, -top, -left) for step, (top, left) in enumerate(corners.tolist())]
+        return Plan(origins, rows, columns)
 
 
 @dataclass(frozen=True)
@@ -103,7 +107,7 @@ class RandomShift(Augmentation):
         if self.pixels < 0:
             raise ValueError(f"pixels cannot be negative: {self.pixels}")
         down, right = rng.integers(-self.pixels, self.pixels, 2, endpoint=True).tolist()
-        return Plan([Source(step, down, right) for step in range(steps)], height, width)
+        return Plan([Origin(step, down, right) for step in range(steps)], height, width)
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ class RandomFlip(Augmentation):
             raise ValueError("this path lacks the mirror images of its moves: pass path=None")
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
-        in_place = tuple(Source(step) for step in range(steps))
+        in_place = tuple(Origin(step) for step in range(steps))
         mirrored = self.path is not None and mirrored_steps(resolve_path(self.path))
         if mirrored and len(mirrored) != steps:
             raise ValueError(f"the path has {len(mirrored)} steps, but the sample has {steps}")
@@ -134,7 +138,7 @@ class RandomFlip(Augmentation):
 
 
 @cache
-def mirrored_steps(path: Positions) -> tuple[Source, ...] | None:
+def mirrored_steps(path: Positions) -> tuple[Origin, ...] | None:
     """For each step, one whose mirror image makes the same move. None if some step has none."""
     reach = max(column for _, column in path)
     offers = {}
@@ -143,10 +147,10 @@ def mirrored_steps(path: Positions) -> tuple[Source, ...] | None:
         for step, ends in enumerate(pairwise(path)):
             (r0, c0), (r1, c1) = ends[::-1] if swap else ends
             offers[r1 - r0, c0 - c1] = (step, r1, reach - c1, swap)
-    sources = []
+    origins = []
     for (r0, c0), (r1, c1) in pairwise(path):
         if (r1 - r0, c1 - c0) not in offers:
             return None
         step, row, column, swap = offers[r1 - r0, c1 - c0]
-        sources.append(Source(step, r1 - row, c1 - column, swap))
-    return tuple(sources)
+        origins.append(Origin(step, r1 - row, c1 - column, swap))
+    return tuple(origins)

@@ -15,7 +15,7 @@ from .geometry import Window
 from .odg import ODG
 from .storage.locate import open_store
 from .storage.release import stored_events
-from .storage.store import Store, read_canvas
+from .storage.store import Store, read_canvas, read_sensor
 
 Transform = Callable[..., Any] | None
 
@@ -91,6 +91,8 @@ class ESImageNet(_EventDataset):
         folders = [Path(folder).expanduser() for folder in (root, save_to) if folder is not None]
         if len(folders) != 1:
             raise TypeError("give the dataset's folder once, as root or as save_to")
+        if isinstance(train, str):
+            raise TypeError(f"train is True or False, not {train!r}")
         check_output(output)
         super().__init__(str(folders[0]), transform, target_transform, transforms)
         self.train = train
@@ -125,8 +127,7 @@ class ESImageNet(_EventDataset):
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         store, row = self.data.store, int(self.data.rows[index])
-        window = self.odg.geometry.sensor(*store.scaled_size(row)) if self.centred else _UNCENTRED
-        frames = store.read(row, window)
+        frames = read_sensor(store, row) if self.centred else store.read(row, _UNCENTRED)
         sample = frames if self.output == "frames" else frames_to_events(frames)
         return self._transformed(sample, int(self.targets[index]))
 
@@ -161,6 +162,10 @@ class ODGDataset(_EventDataset):
         target_transform: Transform = None,
         transforms: Transform = None,
     ) -> None:
+        if isinstance(pictures, str | os.PathLike):
+            raise TypeError(f"pictures is a dataset, such as PictureFolder({str(pictures)!r})")
+        if not isinstance(odg, ODG):
+            raise TypeError(f"odg is an instance, such as ODG(size=64), not {odg!r}")
         super().__init__("", transform, target_transform, transforms)
         self.odg = odg
         self.image_transform = image_transform

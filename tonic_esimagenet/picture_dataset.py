@@ -1,6 +1,5 @@
 """Labelled pictures on disk as a dataset."""
 
-import io
 import os
 import pickle
 from array import array
@@ -11,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from .classes import class_names, select_classes
-from .picture_folder import read_picture
 from .sources.layouts import Source
 
 
@@ -67,4 +65,4 @@ class PictureFolder:
     def __getitem__(self, index: int) -> tuple[Image.Image, int]:
         row = range(len(self))[index]
         file = pickle.loads(self._files[self._starts[row] : self._starts[row + 1]])
-        return read_picture(io.BytesIO(file.read()), file.name), int(self.targets[row])
+        return file.picture(), int(self.targets[row])

@@ -9,11 +9,13 @@ from typing import BinaryIO
 from PIL import Image
 
 from .errors import DamagedFileError
+from .pictures import image_pixels
 
 MAX_PIXELS = 80_000_000  # ImageNet's largest picture has about 60 million
 PICTURE_SUFFIXES = (
     ".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"
 )  # fmt: skip
+_SPLIT_SPELLINGS = {"train": ("train", "training"), "val": ("val", "valid", "validation")}
 # Pillow would hand some other formats, such as EPS, to an outside program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
@@ -26,6 +28,8 @@ def read_picture(source: str | Path | BinaryIO, name: str | None = None) -> Imag
                 raise ValueError(f"{image.width}×{image.height} is over {MAX_PIXELS:,} pixels")
             image.load()
             image.getexif()
+            if image.mode in ("I", "F"):  # no other mode can lack a white level
+                image_pixels(image)
     except (FileNotFoundError, PermissionError):
         raise
     except Image.UnidentifiedImageError:
@@ -73,13 +77,19 @@ def class_folders(folder: Path) -> dict[str, Path]:
 def split_folders(root: Path) -> dict[str, Path]:
     """The "train" and "val" folders that `root` has, in any of their usual spellings."""
     folders = {name.lower(): path for name, path in class_folders(root).items()}
-    spellings = {"train": ("train", "training"), "val": ("val", "valid", "validation", "test")}
-    return {
+    splits = {
         split: folders[name]
-        for split, names in spellings.items()
+        for split, names in _SPLIT_SPELLINGS.items()
         for name in reversed(names)
-        if name in folders and (name != "test" or folders.keys() & spellings["train"])
+        if name in folders
     }
+    if list(splits) == ["train"]:
+        if "test" in folders and class_folders(folders["test"]):
+            return splits | {"val": folders["test"]}
+        others = folders.keys() - {"test", *_SPLIT_SPELLINGS["train"]}
+        if others and any(is_picture_name(e.name) for e in visible_entries(splits["train"])):
+            return {}  # pictures of trains, beside those of buses and cars
+    return splits
 
 
 def _composed(name: str) -> str:

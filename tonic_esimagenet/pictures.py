@@ -82,15 +82,15 @@ def _image_pixels_and_grid(image: Image.Image, scaled_size: ScaledSize) -> tuple
     if flip_columns:
         columns = np.uint32(width - 1) - columns
     if width * height > _PIXELS_WORTH_A_CROP * len(rows) and image.mode not in ("I", "F"):
-        strips = [_image_pixels(image.crop((0, row, width, row + 1))) for row in rows.tolist()]
+        strips = [image_pixels(image.crop((0, row, width, row + 1))) for row in rows.tolist()]
         pixels, rows = np.concatenate(strips), np.arange(len(rows), dtype=np.uint32)
     else:
-        pixels = _image_pixels(image)
+        pixels = image_pixels(image)
     pixels = pixels[..., :3]
     return (pixels.swapaxes(0, 1), columns, rows) if swap else (pixels, rows, columns)
 
 
-def _image_pixels(image: Image.Image) -> np.ndarray:
+def image_pixels(image: Image.Image) -> np.ndarray:
     """(H, W, 1) or (H, W, 4) pixels, of which the fourth channel means nothing."""
     if image.mode == "I":
         # Pillow keeps both 8-bit and 16-bit pictures in this mode, with no record of which.

@@ -8,7 +8,7 @@ import numpy as np
 from .events import STEP_US
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     """Where a step of the result comes from, and how far it moves after any mirroring."""
 
     step: int
@@ -18,27 +18,27 @@ class Source(NamedTuple):
 
 
 class Plan(NamedTuple):
-    sources: Sequence[Source]
+    origins: Sequence[Origin]
     height: int
     width: int
     mirror: bool = False  # left to right
 
 
 def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
-    result = np.zeros((len(plan.sources), 2, plan.height, plan.width), frames.dtype)
-    for target, (step, down, right, swap) in zip(result, plan.sources, strict=True):
-        source = frames[step, :: -1 if swap else 1, :, :: -1 if plan.mirror else 1]
-        source = source[:, max(-down, 0) :, max(-right, 0) :]
+    result = np.zeros((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
+    for target, (step, down, right, swap) in zip(result, plan.origins, strict=True):
+        origin = frames[step, :: -1 if swap else 1, :, :: -1 if plan.mirror else 1]
+        origin = origin[:, max(-down, 0) :, max(-right, 0) :]
         target = target[:, max(down, 0) :, max(right, 0) :]
-        _, rows, columns = map(min, source.shape, target.shape)
-        target[:, :rows, :columns] = source[:, :rows, :columns]
+        _, rows, columns = map(min, origin.shape, target.shape)
+        target[:, :rows, :columns] = origin[:, :rows, :columns]
     return result
 
 
 def rearrange_events(events: np.ndarray, plan: Plan, sensor_width: int) -> np.ndarray:
     """Events that leave the sensor are dropped. Each keeps its time within its step."""
     steps, parts = events["t"] // STEP_US, []
-    for position, (step, down, right, swap) in enumerate(plan.sources):
+    for position, (step, down, right, swap) in enumerate(plan.origins):
         part = events.compress(steps == step)
         x, y = part["x"].astype(np.int64), part["y"].astype(np.int64) + down
         x = (sensor_width - 1 - x if plan.mirror else x) + right

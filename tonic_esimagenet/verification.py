@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from .errors import DamagedFileError
-from .storage.locate import dataset_folder, dataset_splits, finished_manifest, open_store
-from .storage.store import SPLITS, Store
+from .storage.locate import dataset_folder, dataset_splits, open_store
+from .storage.store import SPLITS, Store, read_sensor
 from .workers import Progress, map_in_order, worker_count
 
 _CHUNK_SIZE = 256
@@ -32,7 +32,7 @@ def verify(
 ) -> Verification:
     """Check every sample of every split that the dataset at or below `root` has."""
     folder, workers = dataset_folder(Path(root).expanduser()), worker_count(workers)
-    manifest, splits, result = finished_manifest(folder), dataset_splits(folder), Verification()
+    splits, result = dataset_splits(folder), Verification()
     for split in SPLITS:
         if split not in splits and not (folder / split).is_dir():
             continue
@@ -42,11 +42,6 @@ def verify(
             _note(result, error, str(folder / split))
             continue
         total = len(store.labels)
-        if manifest and manifest.samples[split] != total:
-            result.damaged.append(
-                f"{folder}: the {split} list has {total:,} samples, but was made with "
-                f"{manifest.samples[split]:,}"
-            )
         starts = range(0, total, _CHUNK_SIZE)
         checked = map_in_order(partial(_check, store), starts, min(workers, len(starts)))
         with Progress(split, total, progress, unit=" samples") as bar, closing(checked):
@@ -63,7 +58,7 @@ def _check(store: Store, start: int) -> Verification:
     result = Verification(len(indices))
     for index in indices:
         try:
-            store.read(index, store.odg.geometry.sensor(*store.scaled_size(index)))
+            read_sensor(store, index)
         except (OSError, DamagedFileError) as error:
             _note(result, error, store.name(index))
     return result

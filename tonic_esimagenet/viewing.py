@@ -8,9 +8,10 @@ import numpy as np
 
 from .classes import class_names
 from .odg import ODG
-from .picture_folder import find_pictures, read_picture, split_folders
 from .pictures import Picture
+from .sources.layouts import all_pictures
 from .storage.locate import dataset_splits, find_dataset, open_store
+from .storage.store import read_sensor
 
 
 class View(NamedTuple):
@@ -18,6 +19,7 @@ class View(NamedTuple):
     odg: ODG
     title: str
     picture: Picture | None
+    file: str
 
 
 def pick_sample(source: Path, index: int, split: str | None, odg: Mapping[str, Any]) -> View:
@@ -26,16 +28,11 @@ def pick_sample(source: Path, index: int, split: str | None, odg: Mapping[str, A
         store = open_store(folder, split or next(iter(dataset_splits(folder)), "train"))
         store.odg.check_settings(odg, str(folder))
         row = _pick(range(len(store.labels)), index, source)
-        frames = store.read(row, store.odg.geometry.sensor(*store.scaled_size(row)))
-        return View(frames, store.odg, class_names(store.class_ids)[store.labels[row]], None)
-    splits = {} if source.is_file() else split_folders(source)
-    if split and split not in splits:
-        raise FileNotFoundError(f"{source} has no {split}/ folder")
-    top = splits.get(split or "train", source)
-    path = source if source.is_file() else Path(_pick(list(find_pictures(top)), index, top))
-    (title,) = class_names([path.stem if top in (path, path.parent) else path.parent.name])
-    picture, converter = read_picture(path), ODG(**odg, output="frames")
-    return View(converter(picture), converter, title, picture)
+        title = class_names(store.class_ids)[store.labels[row]]
+        return View(read_sensor(store, row), store.odg, title, None, store.name(row))
+    file, class_id = _pick(all_pictures(source, split), index, source)
+    picture, converter = file.picture(), ODG(**odg, output="frames")
+    return View(converter(picture), converter, class_names([class_id])[0], picture, file.path)
 
 
 def _pick(items: Sequence[Any], index: int, source: Path) -> Any:

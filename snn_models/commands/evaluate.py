@@ -30,5 +30,6 @@ def run(arguments: argparse.Namespace) -> None:
     options = given(arguments, "neuron", "batch_size", "device", "workers")
     result = evaluate(arguments.folder, arguments.data, **options)
     if is_first_process():
-        text = f"{result['samples']:,} samples of the {result['split']} split: {accuracy(result)}"
+        which = "validation samples" if result["split"] == "val" else "samples, all of the data"
+        text = f"{result['samples']:,} {which}: {accuracy(result)}"
         print(json.dumps(result) if arguments.json else text)

@@ -46,8 +46,8 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..training.loop import train
     from ..training.report import summary
+    from ..training.start import train
 
     names = vars(arguments).keys() - {"run", "size", "threshold", "path"}
     last = train(**given(arguments, *names), odg=odg_options(arguments))

@@ -3,6 +3,7 @@
 Tensors are (B, T, H, W, C). `affine` is float32 (3, C): mean, scale and bias.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
@@ -28,6 +29,20 @@ def _compiled(function: Callable[..., Any]) -> Any:
             return compiled(*(a.detach() if isinstance(a, Tensor) else a for a in arguments))
 
     return call
+
+
+@cache
+def works_on(device: torch.device) -> bool:
+    """Compiling needs Triton, a C compiler and a GPU that is new enough."""
+    try:
+        torch.compile(lambda values: values + 1)(torch.ones(2, device=device))
+    except Exception as error:  # each missing part has its own
+        cause = str(error).strip().partition("\n")[0]
+        warnings.warn(
+            f"torch.compile fails on {device}, so neurons run slowly: {cause}", stacklevel=1
+        )
+        return False
+    return True
 
 
 def _input(current: Tensor, shortcut: Tensor | None, affine: Tensor) -> Tensor:

@@ -5,21 +5,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from . import winograd
-from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype, runs_eagerly
+from .switch import first_order_only, may_fuse
+from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype
 
 
 def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     """`conv`, less its bias, of each step of (B, T, C, H, W); or None if torch's is as good."""
     weight = conv.weight
-    if not runs_eagerly(steps, weight) or steps.shape[2] != weight.shape[1]:
+    if not may_fuse(steps, weight) or steps.shape[2] != weight.shape[1]:
         return None
     dtype, as_bytes = compute_dtype(weight), attached_bytes(steps)
     is_3x3_on_cpu = (
         (conv.kernel_size, conv.padding) == ((3, 3), (1, 1))
+        and conv.stride in ((1, 1), (2, 2))
         and steps.is_cpu
         and weight.is_cpu
         and {dtype, steps.dtype} <= set(CPU_DTYPES)
@@ -68,7 +69,7 @@ class _Winograd(torch.autograd.Function):
         return winograd.convolve(kept, weight, dtype, transposed=False)
 
     @staticmethod
-    @once_differentiable
+    @first_order_only
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         kept, weight = ctx.saved_tensors
         grad, input_grad, weight_grad = grad.contiguous(), None, None
@@ -89,7 +90,7 @@ class _Direct(torch.autograd.Function):
         return torch.conv2d(images.movedim(-1, 1), weight, None, stride, padding).movedim(1, -1)
 
     @staticmethod
-    @once_differentiable
+    @first_order_only
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         kept, weight = ctx.saved_tensors
         input_grad, weight_grad, _ = torch.ops.aten.convolution_backward(
@@ -97,4 +98,6 @@ class _Direct(torch.autograd.Function):
             ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, (*ctx.needs_input_grad[:2], False),
         )  # fmt: skip
         input_grad = None if input_grad is None else input_grad.movedim(1, -1)
+        # In the weight's own strides, which DistributedDataParallel expects.
+        weight_grad = None if weight_grad is None else weight_grad.flatten().view(weight.shape)
         return input_grad, weight_grad, None, None, None

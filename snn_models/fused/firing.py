@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
-from torch.utils._triton import has_triton
 
 from ..dynamics import Dynamics, rectangle
 from ..kernels.simd import LANES
 from ..normalization import SumOverProcesses, batch_statistics, sync_group
 from . import compiled, cpu
-from .tensors import CPU_DTYPES, attach_bytes, attached_bytes, channels_last, runs_eagerly
+from .switch import first_order_only, may_fuse
+from .tensors import CPU_DTYPES, attach_bytes, attached_bytes, channels_last
 
 _GPU_DTYPES = (*CPU_DTYPES, torch.float16)
 
@@ -29,7 +28,7 @@ class _Plan(NamedTuple):
 
 def choose_backend(current: Tensor, shortcut: Tensor | None, dynamics: Dynamics) -> Any:
     """The module whose passes fit these arguments, or None for the plain definition."""
-    if not runs_eagerly(current, shortcut):
+    if not may_fuse(current, shortcut):
         return None
     if dynamics.negative_slope is None and dynamics.spike_grad is not rectangle:
         return None
@@ -41,7 +40,7 @@ def choose_backend(current: Tensor, shortcut: Tensor | None, dynamics: Dynamics)
     dtypes = {current.dtype, other.dtype}
     if current.is_cpu and dtypes <= set(CPU_DTYPES) and current.shape[2] % LANES == 0:
         return cpu
-    if current.is_cuda and dtypes <= set(_GPU_DTYPES) and has_triton():
+    if current.is_cuda and dtypes <= set(_GPU_DTYPES) and compiled.works_on(current.device):
         return compiled
     return None
 
@@ -50,8 +49,9 @@ def can_fuse(norm: Any, current: Tensor) -> bool:
     """Whether `norm` is an ordinary batch norm. torch's own reports anything that is amiss."""
     return (
         type(norm) in (nn.BatchNorm2d, nn.SyncBatchNorm)
+        and norm.track_running_stats
         and all(part is not None for part in (norm.weight, norm.bias, norm.running_mean))
-        and runs_eagerly(norm.weight, norm.bias)
+        and may_fuse(norm.weight, norm.bias)
         and (norm.weight.shape, norm.weight.device) == (current.shape[2:3], current.device)
         and (current.numel() > current.shape[2] or sync_group(norm) is not None)
     )
@@ -105,7 +105,7 @@ class _Fire(torch.autograd.Function):
         return output, as_bytes
 
     @staticmethod
-    @once_differentiable
+    @first_order_only
     def backward(ctx: Any, output_grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         if output_grad is None:
             return (None,) * 7

@@ -4,18 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from ..kernels.launch import TYPE_CODES, empty, thread_count
 from ..kernels.simd import LANES
 from ..kernels.stem import FILTERS, STAMP_OUTPUTS, Stamping, stamp
-from .tensors import CPU_DTYPES, compute_dtype, runs_eagerly
+from .switch import first_order_only, may_fuse
+from .tensors import CPU_DTYPES, compute_dtype
 
 
 def convolve_events(weight: Tensor, frames: Tensor) -> Tensor | None:
     """The 7×7 stride-2 convolution of frames (B, T, C, H, W), or None if it is not for these."""
-    if not (runs_eagerly(frames, weight) and frames.is_cpu and weight.is_cpu):
+    if not (may_fuse(frames, weight) and frames.is_cpu and weight.is_cpu):
         return None
     dtype = compute_dtype(weight)
     fits = weight.shape == (FILTERS, frames.shape[2], 7, 7)
@@ -52,7 +52,7 @@ class _Stamp(torch.autograd.Function):
         return output
 
     @staticmethod
-    @once_differentiable
+    @first_order_only
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         shares = empty((thread_count(), *ctx.stamps_shape)).zero_()
         _run(ctx.saved_tensors[0], grad.contiguous(), shares, len(shares), backward=True)

@@ -1,21 +1,9 @@
-"""Which tensors the fast paths take, and the forms in which they hold them."""
+"""The forms in which the fast paths hold tensors."""
 
 import torch
-from torch import Tensor, nn
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torch import Tensor
 
 CPU_DTYPES = (torch.float32, torch.bfloat16)
-
-
-def runs_eagerly(*tensors: Tensor | None) -> bool:
-    """False while a compiler, tracer or counter watches: it could not see into the kernels."""
-    return not (
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or is_in_torch_dispatch_mode()
-        or any(type(tensor) not in (Tensor, nn.Parameter, type(None)) for tensor in tensors)
-    )
 
 
 def compute_dtype(weight: Tensor) -> torch.dtype:

@@ -26,6 +26,7 @@ from tonic_esimagenet.transforms import as_frames
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
 _SHIFT_SHARE = 1 / 8
+_FINGERPRINT_SAMPLES = 16
 
 
 def open_data(data: Data, odg: Mapping[str, Any], classes: Any = None) -> dict[str, Any]:
@@ -50,10 +51,17 @@ def describe(dataset: Any) -> dict[str, Any]:
     return {"odg": dataset.odg.settings, "class_ids": [str(name) for name in dataset.class_ids]}
 
 
-def fingerprint(dataset: Any) -> str:
-    """Tells datasets apart, wherever they lie and however they are stored."""
-    labels = np.asarray(dataset.targets, np.int64)
-    return f"{len(dataset)} samples, labels {zlib.crc32(labels.tobytes()):08x}"
+def fingerprint(dataset: Any, *, with_frames: bool) -> str:
+    """Tells datasets apart by their labels and a few samples, however they are stored."""
+    checksum = zlib.crc32(np.asarray(dataset.targets, np.int64).tobytes())
+    for row in spread_rows(len(dataset), _FINGERPRINT_SAMPLES if with_frames else 0).tolist():
+        checksum = zlib.crc32(dataset[row][0].tobytes(), checksum)
+    return f"{len(dataset)} samples, checksum {checksum:08x}"
+
+
+def spread_rows(length: int, count: int) -> np.ndarray:
+    """Up to `count` rows from all over a dataset."""
+    return np.unique(np.linspace(0, length - 1, count).astype(int))
 
 
 def augmentations(names: Sequence[str], odg: ODG) -> list[Augmentation]:

@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from tonic_esimagenet import ODG, ODGDataset
 from tonic_esimagenet.plots import plot_picture, save_figure
 
-from .loop import train
+from .start import train
 
 MODEL = "lif_resnet18"
 PICTURE_NAME = "events.png"

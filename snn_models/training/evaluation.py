@@ -18,7 +18,7 @@ from ..authors import load_authors_checkpoint
 from ..checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint, restore_model
 from ..firing_rates import firing_rates
 from ..resnet import ResNet
-from .data import Data, Inputs, describe, loader, open_data
+from .data import Data, Inputs, describe, loader, open_data, spread_rows
 from .hardware import Hardware, connect
 from .scores import averages, no_scores, score
 
@@ -48,8 +48,7 @@ def open_trial(run: str | os.PathLike[str], data: Data, neuron: str | None = Non
         expected = {"odg": ODG().settings, "class_ids": imagenet_ids(), "reconstruction": grey}
     known = expected["class_ids"]
     splits = open_data(data, expected["odg"], known if expected.get("subset") else None)
-    split = "val" if "val" in splits else "train"
-    dataset = splits[split]
+    split, dataset = ("val", splits["val"]) if "val" in splits else ("all", splits["train"])
     found = describe(dataset)
     dataset.odg.check_settings(expected["odg"], "the data")
     # Only WordNet ids say for certain which of a network's classes a few of them are.
@@ -84,10 +83,10 @@ def evaluate(
         data: as for `train`. Its validation split is used, or all of it if it has no splits.
     """
     trial = open_trial(run, data, neuron)
-    with connect(device) as hardware:
-        model, workers = trial.model.to(hardware.device), hardware.workers(workers)
-        result = measure(model, trial.inputs, hardware, batch_size, workers, progress, trial.labels)
-        rates = sample_firing_rates(model, trial.inputs, hardware.device)
+    hardware = connect(device)
+    model, workers = trial.model.to(hardware.device), hardware.workers(workers)
+    result = measure(model, trial.inputs, hardware, batch_size, workers, progress, trial.labels)
+    rates = sample_firing_rates(model, trial.inputs, hardware.device)
     return {**result, "split": trial.split, "firing_rates": rates}
 
 
@@ -113,7 +112,7 @@ def measure(
 
 def spread_samples(inputs: Inputs, count: int, device: torch.device | str) -> Iterator[Tensor]:
     """Up to `count` samples from all over the data, in small batches."""
-    rows = np.unique(np.linspace(0, len(inputs) - 1, count).astype(int))
+    rows = spread_rows(len(inputs), count)
     batches = [rows[start : start + 4] for start in range(0, len(rows), 4)]
     return (frames.to(device) for frames, _ in loader(inputs, batches, torch.device(device), 0))
 

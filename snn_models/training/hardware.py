@@ -1,8 +1,7 @@
 """The device, the precision and the other processes of a run."""
 
+import atexit
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +30,9 @@ class Hardware:
             distributed.all_reduce(values)
         return values
 
+    def wait_for_all(self) -> None:
+        self.total(torch.zeros(1, device=self.device)).item()
+
     def precision(self, name: str | None) -> torch.dtype:
         """The named dtype, or else the fastest that the device has instructions for."""
         if name is not None:
@@ -57,24 +59,23 @@ class Hardware:
         return min(own // 16 if self.device.type == "cpu" else own, 8)
 
 
-@contextmanager
-def connect(device_name: str | None) -> Iterator[Hardware]:
-    """Choose the device and, under `torchrun`, join the other processes for the block."""
+def connect(device_name: str | None) -> Hardware:
+    """Choose the device and, under `torchrun`, join the other processes."""
     device = _device(device_name)
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    joins = "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized()
-    if joins:
+    if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        if distributed.is_available() and distributed.is_initialized():
-            yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
-        else:
-            yield Hardware(device)
-    finally:
-        if joins:
-            distributed.destroy_process_group()
+        atexit.register(_disconnect)  # not sooner: under torchrun, joining a second time hangs
+    if distributed.is_available() and distributed.is_initialized():
+        return Hardware(device, distributed.get_rank(), distributed.get_world_size())
+    return Hardware(device)
+
+
+def _disconnect() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def _device(name: str | None) -> torch.device:

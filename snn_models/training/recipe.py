@@ -2,12 +2,22 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..names import MODELS
 
 RECIPES = ("default", "paper")
 OPTIMIZERS = ("adamw", "adam", "sgd")
 AUGMENTATIONS = ("flip", "shift", "shuffle", "crop")
+
+
+def plain(value: Any) -> Any:
+    """The value in Python's own types. A checkpoint with a NumPy number in it would not load."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    return value if type(value) in (type(None), bool, int, float, str) else value.item()
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,11 @@ class Recipe:
     neuron: dict[str, float | bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        try:
+            for name, value in list(vars(self).items()):
+                object.__setattr__(self, name, plain(value))
+        except AttributeError:
+            raise ValueError(f"{name} must be plain values, which a checkpoint can hold") from None
         rules = {
             "epochs": (self.epochs >= 1, "1 or more"),
             "batch_size": (self.batch_size >= 1, "1 or more"),
@@ -51,10 +66,6 @@ class Recipe:
             "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
             "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
             "augment": (set(self.augment) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
-            "neuron": (
-                all(type(value) in (int, float, bool) for value in self.neuron.values()),
-                "plain numbers, which a checkpoint can hold",
-            ),
         }
         for name, (holds, allowed) in rules.items():
             if not holds:

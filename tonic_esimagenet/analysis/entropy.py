@@ -11,7 +11,7 @@ from ..paths import PATH_NAMES, make_path
 from ..pictures import luma
 from ..reconstruction import EdgeIntegral
 from .alignment import reconstructed, shared_region
-from .survey import Pictures, Source, survey
+from .survey import Pictures, Subject, survey
 
 GREY_LEVELS = (256, 17, 5)
 
@@ -59,12 +59,13 @@ class EntropyComparison:
 
 
 def compare_entropy(
-    source: Source, odg: ODG | None = None, *, steps: int = 12, workers: int | None = None,
+    source: Subject, odg: ODG | None = None, *, steps: int = 12, workers: int | None = None,
     progress: bool = False,
 ) -> EntropyComparison:  # fmt: skip
     """The three paths at 1 to `steps` steps, and `odg`'s Edge-Integral against grey pictures."""
+    make_path(steps=steps)  # refuses a count that no path can have
     pictures = Pictures(source, odg)
-    paths = [make_path(name, count) for name in PATH_NAMES for count in (*range(1, steps), steps)]
+    paths = [make_path(name, count) for name in PATH_NAMES for count in range(1, steps + 1)]
     variants = [pictures.odg, *(replace(pictures.odg, path=path) for path in paths)]
     methods = [(variant, EdgeIntegral(variant.positions)) for variant in variants]
     failed: list[str] = []

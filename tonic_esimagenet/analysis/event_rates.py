@@ -12,8 +12,8 @@ import numpy as np
 from ..kernels.pixels import count_changes
 from ..odg import ODG, quiet_levels
 from ..storage.locate import dataset_folder, dataset_splits, open_store
-from ..storage.store import Store
-from .survey import Pictures, Source, holds_events, is_path, survey
+from ..storage.store import Store, read_sensor
+from .survey import Pictures, Subject, holds_events, is_path, survey
 
 SWEEP_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(10, 41))
 _HISTOGRAM_BINS = 40
@@ -87,7 +87,7 @@ class EventStatistics:
 
 
 def event_statistics(
-    source: Source, odg: ODG | None = None, *, workers: int | None = None, progress: bool = False
+    source: Subject, odg: ODG | None = None, *, workers: int | None = None, progress: bool = False
 ) -> EventStatistics:
     """Measure pictures under `odg`, or an event dataset as it is stored, in one pass."""
     failed: list[str] = []
@@ -114,7 +114,7 @@ def event_statistics(
     return EventStatistics(odg, basis, on, off, in_frames, levels, failed)
 
 
-def _stores(source: Source) -> list[tuple[Store, Any]]:
+def _stores(source: Subject) -> list[tuple[Store, Any]]:
     """Each store of an event dataset, with the rows of it that belong to the dataset."""
     if not is_path(source):
         return [(source.data.store, source.data.rows)]
@@ -128,7 +128,7 @@ def _stores(source: Source) -> list[tuple[Store, Any]]:
 def _stored_rates(store: Store, rows: Any, index: int) -> tuple[tuple[float, ...], None]:
     row, geometry = int(rows[index]), store.odg.geometry
     height, width = store.scaled_size(row)
-    frames = store.read(row, geometry.sensor(height, width))
+    frames = read_sensor(store, row)
     off, on = (sum(map(np.count_nonzero, frames[:, polarity])) for polarity in (0, 1))
     places = frames.size // 2 if geometry.is_release else len(frames) * height * width
     return (on / places, off / places, (on + off) / frames.size), None

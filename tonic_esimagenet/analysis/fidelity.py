@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..odg import ODG
 from ..reconstruction import reconstructions
 from .alignment import reconstructed, shared_region
-from .survey import Pictures, Source, survey
+from .survey import Pictures, Subject, survey
 
 _RADIUS = 5
 
@@ -51,7 +51,7 @@ class Fidelity:
 
 
 def compare_reconstructions(
-    source: Source, odg: ODG | None = None, *, workers: int | None = None, progress: bool = False
+    source: Subject, odg: ODG | None = None, *, workers: int | None = None, progress: bool = False
 ) -> Fidelity:
     """Events hold no level and no scale, so each result gets the best of both before its SSIM."""
     pictures = Pictures(source, odg)

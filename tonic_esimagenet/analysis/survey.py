@@ -8,28 +8,27 @@ from typing import Any
 
 from ..errors import DamagedFileError
 from ..odg import ODG
-from ..picture_folder import find_pictures, read_picture
+from ..picture_folder import read_picture
 from ..pictures import Picture
+from ..sources.files import SourceFile
+from ..sources.layouts import all_pictures
 from ..storage.locate import find_dataset
 from ..workers import Progress, map_in_order, worker_count
 
-Source = Any  # a path, or a sequence of pictures, of their paths, or of (picture, target)
+Subject = Any  # a path, or a sequence of pictures, of their paths, or of (picture, target)
 _CHUNK = 16
 
 
 class Pictures(Sequence[Picture]):
     """The pictures of a source, and the ODG to use on them: the given one, or the source's own."""
 
-    def __init__(self, source: Source, odg: ODG | None) -> None:
+    def __init__(self, source: Subject, odg: ODG | None) -> None:
         self.odg = odg or getattr(source, "odg", None) or ODG()
         if holds_events(source):
             name = source if is_path(source) else type(source).__name__
             raise ValueError(f"{name} holds events, and this analysis needs the pictures")
         if is_path(source):
-            path = Path(source).expanduser()
-            source = [path] if path.is_file() else list(find_pictures(path))
-            if not source:
-                raise FileNotFoundError(f"{path} holds neither pictures nor an event dataset")
+            source = [file for file, _ in all_pictures(Path(source).expanduser())]
         self._read = getattr(source, "picture", source.__getitem__)  # an ODGDataset's, before ODG
         self._length = len(source)
 
@@ -38,15 +37,17 @@ class Pictures(Sequence[Picture]):
 
     def __getitem__(self, index: Any) -> Picture:
         item = self._read(index)
+        if isinstance(item, SourceFile):
+            return item.picture()
         item = item[0] if isinstance(item, tuple) else item
         return read_picture(item) if is_path(item) else item
 
 
-def is_path(source: Source) -> bool:
+def is_path(source: Subject) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def holds_events(source: Source) -> bool:
+def holds_events(source: Subject) -> bool:
     if is_path(source):
         return find_dataset(Path(source).expanduser()) is not None
     return hasattr(source, "stored")

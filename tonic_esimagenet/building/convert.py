@@ -1,7 +1,6 @@
 """From labelled pictures to an event dataset."""
 
 import hashlib
-import io
 import os
 import pickle
 import re
@@ -17,7 +16,6 @@ import deflate
 import numpy as np
 
 from ..odg import ODG
-from ..picture_folder import read_picture
 from ..sources.files import SourceFile
 from ..sources.layouts import Source
 from ..storage.manifest import Manifest, Skipped
@@ -80,7 +78,7 @@ def convert(
 def _convert_picture(odg: ODG, _split: str, picture: _Picture) -> Sample | Skipped:
     name = picture.file.name
     try:
-        value = odg.brightness(read_picture(io.BytesIO(picture.file.read()), name))
+        value = odg.brightness(picture.file.picture())
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error).removeprefix(f"{name}: ")
         return Skipped(name, reason, failed=True)

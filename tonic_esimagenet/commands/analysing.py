@@ -26,9 +26,13 @@ def add_parser(subparsers: Any, name: str, summary: str, source: str) -> argpars
 def options(arguments: argparse.Namespace) -> dict[str, Any]:
     """An analysis's keywords."""
     from ..odg import ODG
+    from ..storage.locate import find_dataset
+    from ..storage.manifest import read_manifest
 
-    given = odg_options(arguments)
-    return {"odg": ODG(**given) if given else None, "workers": arguments.workers, "progress": True}
+    given, folder = odg_options(arguments), find_dataset(arguments.source)
+    manifest = read_manifest(folder) if folder else None
+    odg = ODG(**(manifest.odg.settings if manifest else {}) | given)
+    return {"odg": odg, "workers": arguments.workers, "progress": True}
 
 
 def finish(

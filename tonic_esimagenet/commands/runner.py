@@ -27,6 +27,8 @@ class Parser(argparse.ArgumentParser):
 def _one_line(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
+    if "Original Traceback" in str(error):  # as a DataLoader hands on a worker's error
+        return str(error).strip().splitlines()[-1].split(": ", 1)[-1]
     return " ".join(str(error).split("\n"))
 
 

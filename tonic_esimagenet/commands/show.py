@@ -31,11 +31,12 @@ def run(arguments: argparse.Namespace) -> None:
 
     source = arguments.source
     out = arguments.out or Path(f"{source.resolve().stem}-{arguments.index}-events.png")
-    if out.exists() and out.samefile(source):
-        raise ValueError(f"{out} is the picture itself: choose another --out")
-    frames, odg, title, picture = pick_sample(
-        source, arguments.index, arguments.split, odg_options(arguments)
+    options = odg_options(arguments)
+    frames, odg, title, picture, file = pick_sample(
+        source, arguments.index, arguments.split, options
     )
+    if out.resolve() == Path(file).resolve():
+        raise ValueError(f"{out} is the picture itself: choose another --out")
     if out.suffix.lower() == ".gif":
         plots.save_gif(frames, out)
     elif picture is None:

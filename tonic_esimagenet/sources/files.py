@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
+from PIL import Image
+
 from ..errors import DamagedFileError
-from ..picture_folder import is_hidden, name_order, visible_entries
+from ..picture_folder import is_hidden, name_order, read_picture, visible_entries
 
 MAX_FILE_BYTES = 2**30
 
@@ -32,6 +34,9 @@ class SourceFile(NamedTuple):
         with open(self.path, "rb") as file:  # noqa: PTH123
             file.seek(self.offset)
             return file.read(self.size)
+
+    def picture(self) -> Image.Image:
+        return read_picture(io.BytesIO(self.read()), self.name)
 
 
 def is_tar_name(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ..classes import imagenet_ids
@@ -30,6 +31,14 @@ class Source:
         places = _split_places(root)
         for split, place in (places or {"train": root}).items():
             classes, loose = self._look_into(place)
+            if split == "val" and classes and self._are_strangers(place, classes):
+                if len(classes) > 1 or not (val_labels or find_label_file([place])):
+                    raise ValueError(
+                        f"{place} has none of the training classes, but {next(iter(classes))!r}: "
+                        "name its folders as in the training split, or give --val-labels"
+                    )
+                (files,) = classes.values()  # as Tiny ImageNet's val/images/
+                classes, loose = {}, [file for file in files() if is_picture_name(file.base_name)]
             if classes:
                 self.splits[split] = classes
                 self.skipped += [Skipped(f.name, "not in a class folder", False) for f in loose]
@@ -40,6 +49,11 @@ class Source:
                 raise ValueError(f"the pictures in {place} need class folders, such as cat/001.jpg")
         if val_labels is not None:
             raise ValueError(f"{val_labels} has no use: {path} has no flat validation folder")
+        for folder in class_folders(root).values() if places else ():
+            if not any(place.is_relative_to(folder) for place in places.values()):
+                self.skipped.append(
+                    Skipped(self._name(folder), "a folder beside the splits", False)
+                )
         self.class_ids = sorted(set().union(*self.splits.values()))
 
     def pictures(self, split: str) -> Iterator[tuple[SourceFile, int]]:
@@ -50,6 +64,15 @@ class Source:
                     yield file, label
                 else:
                     self.skipped.append(Skipped(file.name, "not named as a picture", False))
+
+    def _are_strangers(self, place: Path, classes: Classes) -> bool:
+        """Whether validation classes have nothing in common with the training classes."""
+        known = self.splits.get("train", {})
+        spelt = {name.casefold(): name for name in known}
+        for name in sorted(classes.keys() - known.keys()):
+            if twin := spelt.get(name.casefold()):
+                raise ValueError(f"{place} has the class {name!r}, which training spells {twin!r}")
+        return bool(known) and not known.keys() & classes.keys()
 
     def _look_into(self, place: Path) -> tuple[Classes, list[SourceFile]]:
         """The classes in a folder or tar, each a folder or tar, and the pictures beside them."""
@@ -113,3 +136,28 @@ def _split_places(root: Path) -> dict[str, Path]:
             is_alone = (place / tar).exists() and len(visible_entries(place)) == 1
             places[split] = place / tar if is_alone else place
     return places
+
+
+def all_pictures(path: Path, split: str | None = None) -> list[tuple[SourceFile, str]]:
+    """Pictures that need not be labelled, each with its folder's name or else its own.
+
+    These are the one picture `path`, all in and below a folder, or failing that those in tars.
+    """
+    if path.is_file() and not is_tar_name(path.name):
+        return [(file_on_disk(path, str(path)), path.stem)]
+    top = split_folders(path).get(split) if split and path.is_dir() else path
+    files = folder_files(top, str(top)) if top and top.is_dir() else ()
+    found = [
+        (file, own.stem if (own := Path(file.path)).parent == top else own.parent.name)
+        for file in files
+        if is_picture_name(file.base_name)
+    ]
+    if not found:
+        source = Source(path)
+        pictures = (source.pictures(name) for name in source.splits if split in (None, name))
+        found = [(file, source.class_ids[label]) for file, label in chain(*pictures)]
+    if not found:
+        raise FileNotFoundError(
+            f"{path} holds neither {split or 'any'} pictures nor an event dataset"
+        )
+    return found

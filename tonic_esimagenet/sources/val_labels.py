@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..classes import imagenet_ids
 from ..errors import DamagedFileError
+from ..picture_folder import is_picture_name
 from ..storage.label_list import read_lines
 
 DEVKIT = "ILSVRC2012_devkit_t12"
@@ -19,6 +20,7 @@ _USUAL_NAMES = (
     DEVKIT,
     "imagenet_2012_validation_synset_labels.txt",
     "val.txt",
+    "val_annotations.txt",
     _GROUND_TRUTH,
 )
 _NUMBERED = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
@@ -69,6 +71,15 @@ def _by_name(
     by_number = {str(label): id_ for label, id_ in enumerate(train_ids or imagenet_ids())}
     known = {*imagenet_ids(), *train_ids}
     classes: dict[str, str] = {}
+    lines = [(number, _with_whole_name(fields)) for number, fields in lines]
+    labels = {fields[1] for _, fields in lines if len(fields) > 1 and fields[1].isdecimal()}
+    if not labels <= known:  # positions, even where a class has a number for its name
+        known -= labels
+    elif labels <= by_number.keys() and any(by_number[label] != label for label in labels):
+        raise ValueError(
+            f"{path}: its numbers may be the names of the class folders or their positions; "
+            "put the validation pictures in class folders"
+        )
     for number, (name, *rest) in lines:
         label, key = rest[0] if rest else "", _key(name)
         if number == lines[0][0] and label not in known and not label.isdecimal():
@@ -92,8 +103,14 @@ def _by_name(
     return [classes[_key(name)] for name in names]
 
 
+def _with_whole_name(fields: list[str]) -> list[str]:
+    """A name with spaces in it reaches up to its extension."""
+    end = next((n for n, field in enumerate(fields, 1) if is_picture_name(field)), 1)
+    return [" ".join(fields[:end]), *fields[end:]]
+
+
 def _key(name: str) -> str:
-    return _EXTENSION.sub("", name.rpartition("/")[2]).lower()
+    return " ".join(_EXTENSION.sub("", name.rpartition("/")[2]).lower().split())
 
 
 def _by_position(path: Path, classes: list[str], names: Sequence[str]) -> list[str]:

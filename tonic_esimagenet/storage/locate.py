@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..classes import imagenet_ids
+from ..errors import DamagedFileError
 from ..odg import ODG
 from .frame_release import FrameStore, frame_list_path
 from .manifest import MANIFEST_NAME, Manifest, read_manifest
@@ -70,9 +71,15 @@ def open_store(root: Path, split: str) -> Store:
             )
     if has_frames:
         return FrameStore(folder, split)
-    if manifest:
-        return ReleaseStore(folder, split, manifest.odg, manifest.class_ids)
-    return ReleaseStore(folder, split, ODG(), imagenet_ids())
+    if not manifest:
+        return ReleaseStore(folder, split, ODG(), imagenet_ids())
+    store = ReleaseStore(folder, split, manifest.odg, manifest.class_ids)
+    if len(store.labels) != manifest.samples[split]:
+        raise DamagedFileError(
+            f"{label_list}: the list has {len(store.labels):,} samples, but was made with "
+            f"{manifest.samples[split]:,}"
+        )
+    return store
 
 
 def _listed_splits(folder: Path) -> list[str]:

@@ -33,6 +33,11 @@ def read_canvas(store: Store, index: int) -> np.ndarray:
     return store.read(index, store.odg.geometry.canvas(*store.scaled_size(index)))
 
 
+def read_sensor(store: Store, index: int) -> np.ndarray:
+    """A sample's frames as the sensor sees them."""
+    return store.read(index, store.odg.geometry.sensor(*store.scaled_size(index)))
+
+
 def number_ranges(odg: ODG, class_ids: list[str]) -> dict[str, range]:
     """What a list of samples may say of each."""
     most_rows, most_columns = odg.geometry.largest_picture
