@@ -82,7 +82,7 @@ def in_new_process(*arguments):
 
 def compare(case, photos, setups):
     seconds, own_memory = in_new_process(case, photos, "ours", "")
-    for library, setup in itertools.product(("spikingjelly", "snntorch"), setups):
+    for library, setup in setups:
         theirs, their_memory = in_new_process(case, photos, library, setup)
         figure = f"{theirs / seconds:.2f}× ({seconds * 1e3:.0f} ms against {theirs * 1e3:.0f})"
         if case.training and setup != "compiled":  # whose peak would count the compiler
@@ -112,8 +112,12 @@ OTHERS = [
 ]
 
 
+CHANNELS_LAST = [("spikingjelly", "channels-last"), ("snntorch", "channels-last")]
+MORE_SETUPS = [("spikingjelly", "plain"), ("spikingjelly", "compiled")]
+
+
 def run(photos):
     for case in HEADLINE:
-        yield from compare(case, photos, ("plain", "channels-last", "compiled"))
+        yield from compare(case, photos, CHANNELS_LAST + MORE_SETUPS)
     for case in OTHERS:
-        yield from compare(case, photos, ("channels-last",))
+        yield from compare(case, photos, CHANNELS_LAST)

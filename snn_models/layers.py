@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .dynamics import Dynamics, each_step, max_pool, run_steps
 from .fused import firing
 from .fused.convolution import convolve
 from .fused.stem import convolve_events
+from .fused.tensors import compute_dtype
 from .neurons import LIAF, LIF, Neuron
 from .normalization import normalise
 
@@ -53,8 +55,16 @@ class VolumeConv(nn.Conv3d):
 
     def forward(self, steps: Tensor) -> Tensor:
         volume = _as_input_of(self, steps).transpose(1, 2)
+        padding: Any = self.padding
+        if volume.is_cpu and any(padding) and compute_dtype(self.weight).itemsize == 2:
+            # With padding of its own, oneDNN's half-precision weight gradient reads unset memory.
+            volume = functional.pad(volume, [side for side in padding[::-1] for _ in range(2)])
+            padding = 0
         volume = volume.contiguous(memory_format=torch.channels_last_3d)
-        return super().forward(volume).transpose(1, 2)
+        output = functional.conv3d(
+            volume, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
+        return output.transpose(1, 2)
 
 
 class Activation(nn.Module):

@@ -26,7 +26,8 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
         and {dtype, steps.dtype} <= set(CPU_DTYPES)
     )
     stride, (height, width) = conv.stride[0], steps.shape[3:]
-    if is_3x3_on_cpu and max(height, width) <= 2 * stride:
+    # One pixel wide, oneDNN's bfloat16 weight gradient would read unset memory.
+    if is_3x3_on_cpu and (max(height, width) <= 2 * stride or width == 1):
         return _by_taps(steps.to(dtype), weight.to(dtype), stride)
     use_winograd = (
         is_3x3_on_cpu
@@ -45,7 +46,7 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
 
 
 def _by_taps(steps: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """For outputs up to 2×2, where most taps meet padding: a product for each that does not."""
+    """For tiny maps, where most taps meet padding: a product for each that does not."""
     height, width = steps.shape[3:]
     taps = weight.flatten(2).movedim(2, 0).contiguous().unbind()
     pixels = steps.flatten(3).movedim(3, 0).contiguous().unbind()
