@@ -31,7 +31,7 @@ class Progress:
 def claim(folder: Path) -> Iterator[None]:
     """Keep other runs out of the folder for the length of the block."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout:
