@@ -1,6 +1,8 @@
 """Print every figure of the docs: python benchmarks PHOTOS [--only PART ...]"""
 
 import argparse
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -11,7 +13,10 @@ if __name__ == "__main__":
     parser.add_argument("photos", type=Path, help="a folder of about 100 JPEG photographs")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
-    for part in arguments.only:
-        print(f"\n## {part}\n\n| Work | Figure | Target |\n|---|---|---|")
-        for row in import_module(part).run(arguments.photos.absolute()):
+    if len(arguments.only) > 1:  # each in a process of its own, without what the others imported
+        for part in arguments.only:
+            subprocess.run([sys.executable, __file__, arguments.photos, "--only", part], check=True)
+    else:
+        print(f"\n## {arguments.only[0]}\n\n| Work | Figure | Target |\n|---|---|---|", flush=True)
+        for row in import_module(arguments.only[0]).run(arguments.photos.absolute()):
             print(f"| {' | '.join(row)} |", flush=True)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import fft
 
 from .events import check_frames
+from .kernels.pixels import add_changes
 from .odg import ODG
 from .paths import PathLike, Positions, resolve_path
 
+_STARTS, _ENDS = slice(None, -1), slice(1, None)  # of the steps, among the positions
 _MEAN_EXCESS = 0.15  # by which a change that fires passes the threshold
 _PADDING = 32  # keeps opposite edges, which the FFT joins, apart
 
@@ -26,19 +28,19 @@ class _AlongPath:
     def _positions(self) -> Positions:
         return resolve_path(self.path)
 
-    def _changes(self, frames: np.ndarray) -> np.ndarray:
-        """int16 (T, H, W): ON minus OFF."""
+    def _moved_back(self, frames: np.ndarray, places: slice) -> np.ndarray:
+        """int16 (H, W): the sum of each step's ON minus OFF, moved from its place to mid-path."""
         frames = check_frames(frames, len(self._positions) - 1)
-        return np.subtract(frames[:, 1], frames[:, 0], dtype=np.int16, casting="unsafe")
-
-    def _moved_back(self, changes: np.ndarray, positions: Positions) -> np.ndarray:
-        """The sum of the changes, each moved from its position to the middle of the path."""
-        _, height, width = changes.shape
-        reach_down, reach_right = map(max, zip(*self._positions, strict=True))
+        frames = np.ascontiguousarray(frames, np.uint8 if frames.dtype == np.uint8 else np.int16)
+        (height, width), corners = frames.shape[2:], self._corners
+        reach_down, reach_right = corners.max(0).tolist()
         total = np.zeros((height + reach_down, width + reach_right), np.int16)
-        for change, (row, column) in zip(changes, positions, strict=True):
-            total[reach_down - row :, reach_right - column :][:height, :width] += change
+        add_changes(frames, corners[places], total)
         return total[(reach_down + 1) // 2 :, (reach_right + 1) // 2 :][:height, :width]
+
+    @cached_property
+    def _corners(self) -> np.ndarray:
+        return np.max(self._positions, 0) - self._positions
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class EdgeIntegral(_AlongPath):
     """
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        total = self._moved_back(self._changes(frames), self._positions[1:])
+        total = self._moved_back(frames, _ENDS)
         return total.clip(-128, 127).astype(np.int8)[None]
 
 
@@ -70,12 +72,13 @@ class LeastSquares(_AlongPath):
             raise ValueError(f"damping must be above 0, not {self.damping}")
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        changes, positions = self._changes(frames), self._positions
         # The normal equations: a step's change is the picture at its end less that at its start.
-        pull = self._moved_back(changes, positions[1:]) - self._moved_back(changes, positions[:-1])
+        pull = self._moved_back(frames, _ENDS) - self._moved_back(frames, _STARTS)
         height, width = pull.shape
         grid = tuple(fft.next_fast_len(side + _PADDING, real=True) for side in pull.shape)
-        spectrum = fft.rfft2(pull.astype(np.float32), grid) * _gain(positions, grid, self.damping)
+        spectrum = fft.rfft2(pull.astype(np.float32), grid) * _gain(
+            self._positions, grid, self.damping
+        )
         grey = fft.irfft2(spectrum, grid)[None, :height, :width]
         grey *= 255 * (self.threshold + _MEAN_EXCESS)
         return (grey - grey.mean() + 128.5).clip(0, 255).astype(np.uint8)

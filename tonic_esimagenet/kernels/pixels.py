@@ -1,4 +1,4 @@
-"""From pixels to frames. Unsigned indices spare numba's test for negative ones."""
+"""Between pixels and frames. Unsigned indices spare numba's test for negative ones."""
 
 import numpy as np
 from numba import uint8, uintp
@@ -13,7 +13,10 @@ def sample_brightest(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) 
     value = np.empty((len(rows), len(columns)), pixels.dtype)
     for i in range(len(rows)):
         row = pixels[rows[i]]
-        if pixels.shape[2] == 1:
+        if i and rows[i] == rows[i - 1]:
+            for j in range(len(columns)):
+                value[i, j] = value[i - 1, j]
+        elif pixels.shape[2] == 1:
             for j in range(len(columns)):
                 value[i, j] = row[columns[j], 0]
         else:
@@ -70,3 +73,17 @@ def count_changes(value: np.ndarray, path: np.ndarray) -> np.ndarray:
             for i in range(uintp(max(stop - start, 0))):
                 tallies[i & uintp(3), uintp(255 + np.intp(after[i]) - np.intp(before[i]))] += 1
     return tallies[0] + tallies[1] + tallies[2] + tallies[3]
+
+
+@kernel
+def add_changes(frames: np.ndarray, corners: np.ndarray, total: np.ndarray) -> None:
+    """Add each step's ON minus OFF to `total`, which has room for it at that step's corner."""
+    steps, _, height, width = frames.shape
+    marks, sums = frames.reshape(-1), total.reshape(-1)
+    for step in range(steps):
+        for row in range(height):
+            off = uintp((2 * step * height + row) * width)
+            on = off + uintp(height * width)
+            start = uintp((corners[step, 0] + row) * total.shape[1] + corners[step, 1])
+            for i in range(uintp(width)):
+                sums[start + i] += np.int16(marks[on + i]) - np.int16(marks[off + i])
