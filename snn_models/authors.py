@@ -71,11 +71,11 @@ class AuthorsResNet(SpikingResNet):
         name = f"{neuron}_resnet{layers}" if channels == 2 else f"resnet{layers}_2d"
         self.config = {"name": name, "num_classes": num_classes}
 
-    def _stem(self, frames: Tensor) -> Tensor:
+    def _as_steps(self, frames: Tensor) -> Tensor:
         if self.conv1.in_channels == 1:
             self._check(frames, "B")
             frames = frames[:, None]
-        return super()._stem(frames)
+        return super()._as_steps(frames)
 
 
 def load_authors_checkpoint(

@@ -81,7 +81,7 @@ class Activation(nn.Module):
         dynamics = self._fusable_dynamics(current)
         backend = dynamics and firing.choose_backend(current, shortcut, dynamics)
         if norm is not None and not (
-            backend and firing.can_fuse(norm, current) and not _is_watched(norm)
+            backend and firing.can_fuse(norm, current) and not is_watched(norm)
         ):
             current, norm = normalise(norm, current), None
         if dynamics and backend:
@@ -108,7 +108,7 @@ class Fire(Activation):
         self.neuron = neuron
 
     def _fusable_dynamics(self, current: Tensor) -> Dynamics | None:
-        if type(self.neuron) in (LIF, LIAF) and not _is_watched(self.neuron):
+        if type(self.neuron) in (LIF, LIAF) and not is_watched(self.neuron):
             return self.neuron.dynamics()
         return None
 
@@ -152,7 +152,7 @@ def _as_input_of(conv: nn.Conv2d | nn.Conv3d, values: Tensor) -> Tensor:
     return values.to(conv.weight.dtype)
 
 
-def _is_watched(module: nn.Module) -> bool:
+def is_watched(module: nn.Module) -> bool:
     """A module with hooks must really be called."""
     own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
     return bool(own or nn.modules.module._global_forward_hooks)

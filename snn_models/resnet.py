@@ -8,17 +8,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .dynamics import each_step
-from .layers import Activation, EventConv, Fire, Rectify, Shortcut, StepConv, VolumeConv
+from .fused.switch import may_fuse
+from .layers import Activation, EventConv, Fire, Rectify, Shortcut, StepConv, VolumeConv, is_watched
 from .neurons import Neuron
 
 STAGE_WIDTHS = (64, 128, 256, 512)
 # A spike has a gradient only near the threshold. Small currents keep membranes there, and a block
 # that starts near the identity lets spikes, and their gradients, through the whole network.
 NORM_SCALES = (0.5, 0.1)
+_CACHED_PIXELS = 8 * 224 * 224  # of input: about as much as leaves every layer in a CPU's cache
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,32 @@ class ResNet(nn.Module):
 
     def features(self, frames: Tensor) -> Tensor:
         """The last stage's mean over space: (B, T, channels)."""
-        steps = self.layer4(self.layer3(self.layer2(self.layer1(self._stem(frames)))))
+        steps = self._as_steps(frames)
+        if not self._may_split(steps):
+            return self._features(steps)
+        samples = max(_CACHED_PIXELS // steps[0, :, 0].numel(), 1)
+        return torch.cat([self._features(part) for part in steps.split(samples)])
+
+    def _features(self, steps: Tensor) -> Tensor:
+        steps = self.layer4(self.layer3(self.layer2(self.layer1(self._stem(steps)))))
         return steps.movedim(2, -1).mean((2, 3))
 
-    def _stem(self, frames: Tensor) -> Tensor:
+    def _may_split(self, steps: Tensor) -> bool:
+        """Whether this is CPU inference in which nothing would notice the batch going in parts."""
+        if not may_fuse(steps) or torch.is_grad_enabled() or not steps.is_cpu or len(steps) < 2:
+            return False
+        return not any(
+            module.training
+            or is_watched(module)
+            or not getattr(module, "track_running_stats", True)
+            for module in self.modules()
+        )
+
+    def _as_steps(self, frames: Tensor) -> Tensor:
+        """The checked input, as (B, T, C, H, W)."""
+        raise NotImplementedError
+
+    def _stem(self, steps: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _check(self, frames: Tensor, *leading: str) -> None:
@@ -133,9 +158,11 @@ class SpikingResNet(ResNet):
         """Logits (T, B, classes), as `snntorch.functional` takes them. `forward` is their mean."""
         return self.fc(self.features(frames).transpose(0, 1))
 
-    def _stem(self, frames: Tensor) -> Tensor:
+    def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, *("BT" if self.batch_first else "TB"))
-        steps = frames if self.batch_first else frames.transpose(0, 1)
+        return frames if self.batch_first else frames.transpose(0, 1)
+
+    def _stem(self, steps: Tensor) -> Tensor:
         return self.act1(self.conv1(steps), self.bn1, pool=True)
 
 
@@ -145,9 +172,12 @@ class ResNet2D(ResNet):
     def __init__(self, depths: Sequence[int], num_classes: int) -> None:
         super().__init__(StepConv(1, 64, 7, 2), Parts(StepConv, Rectify), depths, num_classes)
 
-    def _stem(self, frames: Tensor) -> Tensor:
+    def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, "B")
-        steps = self.act1(self.conv1(frames[:, None]), self.bn1)
+        return frames[:, None]
+
+    def _stem(self, steps: Tensor) -> Tensor:
+        steps = self.act1(self.conv1(steps), self.bn1)
         return each_step(lambda images: functional.max_pool2d(images, 3, 2, 1), steps)
 
 
@@ -158,9 +188,12 @@ class ResNet3D(ResNet):
         stem = VolumeConv(2, 64, 7, stride=(1, 2, 2), padding=(3, 1, 1))
         super().__init__(stem, Parts(VolumeConv, Rectify, bottleneck=True), depths, num_classes)
 
-    def _stem(self, frames: Tensor) -> Tensor:
+    def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, "B", "T")
         if min(frames.shape[3:]) < 5:
             raise ValueError(f"a 3D network needs frames of 5×5 or more, got {tuple(frames.shape)}")
-        volume = self.act1(self.conv1(frames), self.bn1).transpose(1, 2)
+        return frames
+
+    def _stem(self, steps: Tensor) -> Tensor:
+        volume = self.act1(self.conv1(steps), self.bn1).transpose(1, 2)
         return functional.max_pool3d(volume, 3, 2, 1).transpose(1, 2)

@@ -227,3 +227,15 @@ def test_imagenet_weights_from_a_file(tmp_path):
         create_model("lif_resnet34", pretrained=tmp_path / "resnet18.safetensors")
     with pytest.raises(ValueError, match="3D"):
         create_model("resnet18_3d", pretrained="imagenet")
+
+
+@torch.no_grad()
+def test_inference_in_parts_equals_the_whole_batch_that_a_hook_sees():
+    model, frames = (
+        create_model("liaf_resnet18", 3, threshold=1e6).eval(),
+        batch(size=(224, 224), count=3),
+    )
+    in_parts, seen = model.forward_steps(frames), []
+    model.layer2.register_forward_hook(lambda _module, _inputs, output: seen.append(len(output)))
+    torch.testing.assert_close(in_parts, model.forward_steps(frames), rtol=1e-3, atol=1e-5)
+    assert seen == [3]
