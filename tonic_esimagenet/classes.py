@@ -22,8 +22,10 @@ def class_names(class_ids: Sequence[str]) -> list[str]:
     return [_imagenet_names().get(class_id, class_id) for class_id in class_ids]
 
 
-def select_classes(class_ids: Sequence[str], wanted: int | Iterable[int | str]) -> list[int]:
-    """The labels of the first `wanted` classes, or of those given by label, id or name."""
+def select_classes(class_ids: Sequence[str], wanted: int | Iterable[int | str] | None) -> list[int]:
+    """The labels of all classes (None), the first `wanted`, or those given by label, id or name."""
+    if wanted is None:
+        wanted = len(class_ids)
     if isinstance(wanted, Integral) and not isinstance(wanted, bool):
         if not 1 <= int(wanted) <= len(class_ids):
             raise ValueError(f"classes={wanted}, but the dataset has {len(class_ids)} classes")

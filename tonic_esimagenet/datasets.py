@@ -111,7 +111,7 @@ class ESImageNet(_EventDataset):
             if not store.odg.geometry.is_release:
                 raise ValueError(f"centred=False needs the release's geometry, not {self.odg.size}")
             self.sensor_size = (_UNCENTRED.width, _UNCENTRED.height, 2)
-        kept = select_classes(store.class_ids, len(store.class_ids) if classes is None else classes)
+        kept = select_classes(store.class_ids, classes)
         self.class_ids = [store.class_ids[label] for label in kept]
         self.classes = class_names(self.class_ids)
         new_labels = np.full(len(store.class_ids), -1, np.int64)

@@ -42,9 +42,7 @@ class PictureFolder:
         )
         if split not in source.splits:
             raise missing
-        kept = select_classes(
-            source.class_ids, len(source.class_ids) if classes is None else classes
-        )
+        kept = select_classes(source.class_ids, classes)
         self.class_ids = [source.class_ids[label] for label in kept]
         self.classes = class_names(self.class_ids)
         new_labels = {label: position for position, label in enumerate(kept)}
