@@ -1,6 +1,9 @@
 """The fast paths against the plain definition, in float64."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -174,6 +177,18 @@ def test_winograd_equals_direct_convolution(seed, shape, channels, filters, dtyp
     assert_near(output, expected, 2e-5)
     assert_near(input_grad, exact_images.grad, 2e-5)
     assert_near(weight_grad, exact_weight.grad, 2e-5)
+
+
+def test_winograd_as_laid_out_for_the_other_size_of_register(tmp_path):
+    """Either layout runs on any CPU, if slowly."""
+    code = f"""
+from snn_models.kernels.simd import CPU
+CPU["avx512f"] = not CPU.get("avx512f")
+import pytest
+raise SystemExit(pytest.main([{__file__!r} + "::test_winograd_equals_direct_convolution"]))
+"""
+    own_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=own_cache, check=True)
 
 
 @given(

@@ -3,22 +3,21 @@
 import math
 
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
 from ..kernels import winograd as kernels
 from ..kernels.launch import Kernel, empty, thread_count
+from ..kernels.simd import CPU
 from ..kernels.winograd import PANEL, POINTS, Convolving, point_strides
 
-_CPU = get_host_cpu_features()
 _BLOCK_TILES = {64: 24, 128: 48, 256: 64}
 _LARGEST_BLOCK = 128
 
 
 def pays_off(images: int, height: int, width: int, weight: Tensor, dtype: torch.dtype) -> bool:
     """Whether it beats torch's direct 3×3 convolution of stride 1."""
-    # The matrix product needs AVX-512's 32 registers, and cannot rival a matrix unit.
-    if not _CPU.get("avx512f") or (dtype == torch.bfloat16 and _CPU.get("amx-bf16")):
+    # The matrix product is laid out for x86's registers, and cannot rival a matrix unit.
+    if not CPU.get("avx2") or (dtype == torch.bfloat16 and CPU.get("amx-bf16")):
         return False
     if weight.shape[0] % PANEL or weight.shape[1] % PANEL:
         return False

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import (
@@ -20,6 +20,7 @@ from numba.extending import (
     type_callable,
 )
 
+CPU = binding.get_host_cpu_features()
 LANES = 16
 FLOAT32, BFLOAT16, UINT8 = range(3)
 

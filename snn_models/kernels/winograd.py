@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from . import tiles
 from .launch import Buffer, kernel, share
 from .simd import (
+    CPU,
     LANES,
     Vec,
     advance,
@@ -27,6 +28,7 @@ from .tiles import read_six, write_six
 
 PANEL = 4 * LANES
 POINTS = 36
+_STRIP_WIDTH = PANEL if CPU.get("avx512f") else LANES  # AVX2's registers hold a quarter as much
 
 Four = tuple[Vec, Vec, Vec, Vec]
 
@@ -196,9 +198,15 @@ def _store_weight_grads(job: Convolving, panel: int, grads: int, target: int) ->
 
 
 @inline
-def _panel_row(floats: int, row: int) -> Four:
+def _strip(floats: int, row: int) -> Four:
+    """A row's vectors within a strip, repeated to make four. The compiler drops the repeats."""
     line = advance(floats, row * PANEL)
-    return read(line, 0), read(line, LANES), read(line, 2 * LANES), read(line, 3 * LANES)
+    return (
+        read(line, 0),
+        read(line, LANES % _STRIP_WIDTH),
+        read(line, 2 * LANES % _STRIP_WIDTH),
+        read(line, 3 * LANES % _STRIP_WIDTH),
+    )
 
 
 @inline
@@ -217,25 +225,27 @@ def _multiply(
 ) -> None:
     """result (rows, PANEL) = left (rows, depth; strides `down`, `across`) × right (depth, PANEL).
 
-    Four rows at a time, in 16 registers.
+    Four rows of a strip at a time, in half of the registers.
     """
-    for row in range(0, rows, 4):
-        a = b = c = d = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-        if adding:
-            a, b = _panel_row(result, row), _panel_row(result, row + 1)
-            c, d = _panel_row(result, row + 2), _panel_row(result, row + 3)
-        for k in range(depth):
-            line, i = _panel_row(right, k), row * down + k * across
-            a = _add_scaled(a, read_one(left, i), line)
-            b = _add_scaled(b, read_one(left, i + down), line)
-            c = _add_scaled(c, read_one(left, i + 2 * down), line)
-            d = _add_scaled(d, read_one(left, i + 3 * down), line)
-        for j in range(4):
-            place = row * PANEL + j * LANES
-            write(result, place, a[j])
-            write(result, place + PANEL, b[j])
-            write(result, place + 2 * PANEL, c[j])
-            write(result, place + 3 * PANEL, d[j])
+    for column in range(0, PANEL, _STRIP_WIDTH):
+        factors, sums = advance(right, column), advance(result, column)
+        for row in range(0, rows, 4):
+            a = b = c = d = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+            if adding:
+                a, b = _strip(sums, row), _strip(sums, row + 1)
+                c, d = _strip(sums, row + 2), _strip(sums, row + 3)
+            for k in range(depth):
+                line, i = _strip(factors, k), row * down + k * across
+                a = _add_scaled(a, read_one(left, i), line)
+                b = _add_scaled(b, read_one(left, i + down), line)
+                c = _add_scaled(c, read_one(left, i + 2 * down), line)
+                d = _add_scaled(d, read_one(left, i + 3 * down), line)
+            for j in range(_STRIP_WIDTH // LANES):
+                place = row * PANEL + j * LANES
+                write(sums, place, a[j])
+                write(sums, place + PANEL, b[j])
+                write(sums, place + 2 * PANEL, c[j])
+                write(sums, place + 3 * PANEL, d[j])
 
 
 @kernel(Convolving)

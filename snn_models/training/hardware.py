@@ -5,10 +5,11 @@ import os
 from dataclasses import dataclass
 
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, distributed
 
 from tonic_esimagenet.workers import worker_count
+
+from ..kernels.simd import CPU
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -48,7 +49,7 @@ class Hardware:
                 if generation == 7
                 else torch.float32
             )
-        has_bfloat16 = self.device.type == "cpu" and get_host_cpu_features().get("avx512bf16")
+        has_bfloat16 = self.device.type == "cpu" and CPU.get("avx512bf16")
         return torch.bfloat16 if has_bfloat16 else torch.float32
 
     def workers(self, count: int | None) -> int:
