@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
@@ -13,6 +15,7 @@ from tonic_esimagenet import (
     RandomShift,
     RandomStepCount,
     RandomStepCrop,
+    RandomStepSubset,
     ShuffleSteps,
     ToStepFrames,
 )
@@ -26,6 +29,7 @@ MAKERS = [
     RandomFlip,
     lambda **options: RandomShift(40, **options),
     lambda **options: RandomStepCrop((24, 17), **options),
+    lambda **options: RandomStepSubset(3, **options),
 ]
 
 
@@ -48,6 +52,16 @@ def test_shuffling_and_shortening_keep_whole_steps():
     results = [shorten(FRAMES) for _ in range(50)]
     assert {len(result) for result in results} == {5, 6, 7, 8}
     assert all(np.array_equal(result, FRAMES[: len(result)]) for result in results)
+
+
+def test_a_subset_is_any_steps_in_their_order():
+    numbered = np.broadcast_to(np.arange(4).reshape(4, 1, 1, 1), (4, 2, 3, 3))
+    subset = RandomStepSubset(2)
+    kept = {tuple(subset(numbered)[:, 0, 0, 0]) for _ in range(100)}
+    assert kept == set(combinations(range(4), 2))
+    for count in (0, 5):
+        with pytest.raises(ValueError, match="1 to the sample's 4 steps"):
+            RandomStepSubset(count)(numbered)
 
 
 def test_shifts_and_crops_move_events_without_wrapping():

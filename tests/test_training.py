@@ -14,6 +14,7 @@ from test_authors import stand_in
 
 from snn_models import Recipe, evaluate, load_checkpoint, train
 from snn_models.commands import main
+from snn_models.resnet import ResNet
 from snn_models.training import run_folder
 from snn_models.training.learner import Learner
 from snn_models.training.recipe import named_recipe
@@ -87,6 +88,18 @@ def test_each_kind_of_network_learns(pictures, tmp_path, model, options):
         evaluate(tmp_path, pictures, device="cpu", progress=False)["loss"]
         == history[-1]["val"]["loss"]
     )
+
+
+def test_train_steps_shortens_training_samples_only(pictures, tmp_path):
+    seen = set()
+
+    def note_steps(module, arguments):
+        if isinstance(module, ResNet):
+            seen.add((module.training, arguments[0].shape[1]))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note_steps):
+        train(pictures, "liaf_resnet18", tmp_path, **SETTINGS | {"batch_size": 12}, train_steps=3)
+    assert seen == {(True, 3), (False, 8)}
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -204,6 +217,8 @@ def test_learning_rates():
         ("train {data} --model lif_resnet18 --out {tmp}/r --holdout 2", "cannot hold out"),
         ("train {data} --model resnet18_2d --out {tmp}/r --augment shuffle", "would ruin"),
         ("train {data} --model resnet18_3d --out {tmp}/r --pretrained imagenet", "no ImageNet"),
+        ("train {data} --model resnet18_3d --out {tmp}/r --train-steps 2", "needs every step"),
+        ("train {data} --model lif_resnet18 --out {tmp}/r --train-steps 9", "the data has 8"),
         ("evaluate {tmp} {data}", "checkpoint.pt: No such file"),
         ("cost lif_resnet18 --run {tmp}", "go together"),
     ],

@@ -4,7 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .augment import RandomFlip, RandomShift, RandomStepCount, RandomStepCrop, ShuffleSteps
+    from .augment import (
+        RandomFlip,
+        RandomShift,
+        RandomStepCount,
+        RandomStepCrop,
+        RandomStepSubset,
+        ShuffleSteps,
+    )
     from .building.convert import convert
     from .building.pack import pack
     from .datasets import ESImageNet, ODGDataset
@@ -32,6 +39,7 @@ __all__ = [
     "RandomShift",
     "RandomStepCount",
     "RandomStepCrop",
+    "RandomStepSubset",
     "ShuffleSteps",
     "ToStepFrames",
     "convert",
@@ -43,7 +51,14 @@ __all__ = [
 
 # Names load on first use, so that the command answers without importing Tonic or numba.
 _NAMES_BY_MODULE = {
-    "augment": ("RandomFlip", "RandomShift", "RandomStepCount", "RandomStepCrop", "ShuffleSteps"),
+    "augment": (
+        "RandomFlip",
+        "RandomShift",
+        "RandomStepCount",
+        "RandomStepCrop",
+        "RandomStepSubset",
+        "ShuffleSteps",
+    ),
     "building.convert": ("convert",),
     "building.pack": ("pack",),
     "datasets": ("ESImageNet", "ODGDataset"),

@@ -83,6 +83,19 @@ class RandomStepCount(Augmentation):
 
 
 @dataclass(frozen=True)
+class RandomStepSubset(Augmentation):
+    """Keeps `count` random steps, in their order. `EdgeIntegral` no longer applies afterwards."""
+
+    count: int
+
+    def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
+        if not 1 <= self.count <= steps:
+            raise ValueError(f"count must be 1 to the sample's {steps} steps, not {self.count}")
+        kept = sorted(rng.choice(steps, self.count, replace=False).tolist())
+        return Plan([Origin(step) for step in kept], height, width)
+
+
+@dataclass(frozen=True)
 class RandomStepCrop(Augmentation):
     """Crops each step to `size`, a side or (width, height), at a random place of its own."""
 

@@ -16,6 +16,7 @@ from tonic_esimagenet.augment import (
     RandomFlip,
     RandomShift,
     RandomStepCrop,
+    RandomStepSubset,
     ShuffleSteps,
     mirrored_steps,
 )
@@ -23,6 +24,8 @@ from tonic_esimagenet.odg import ODG
 from tonic_esimagenet.opening import open_splits
 from tonic_esimagenet.reconstruction import reconstructions
 from tonic_esimagenet.transforms import as_frames
+
+from .recipe import Recipe
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
 _SHIFT_SHARE = 1 / 8
@@ -64,7 +67,7 @@ def spread_rows(length: int, count: int) -> np.ndarray:
     return np.unique(np.linspace(0, length - 1, count).astype(int))
 
 
-def augmentations(names: Sequence[str], odg: ODG) -> list[Augmentation]:
+def augmentations(recipe: Recipe, odg: ODG) -> list[Augmentation]:
     width, height, _ = odg.sensor_size
     pixels = int(min(width, height) * _SHIFT_SHARE)
     known = {
@@ -74,7 +77,14 @@ def augmentations(names: Sequence[str], odg: ODG) -> list[Augmentation]:
         "shuffle": ShuffleSteps(),
         "crop": RandomStepCrop((width - pixels // 2, height - pixels // 2)),
     }
-    return [transform for name, transform in known.items() if name in names and transform]
+    chosen: list[Augmentation] = [
+        transform for name, transform in known.items() if name in recipe.augment and transform
+    ]
+    if recipe.train_steps:  # last, as a flip needs every step
+        if recipe.train_steps > odg.steps:
+            raise ValueError(f"train_steps is {recipe.train_steps}, but the data has {odg.steps}")
+        chosen.append(RandomStepSubset(recipe.train_steps))
+    return chosen
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Recipe:
         warmup: the share of the run over which the learning rate rises.
         step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
         augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
+        train_steps: learn from this many random steps of each sample. None is all of them.
         norm_scales: a new network's norm weights, and those that end a block. None keeps ours.
         fit_norms: whether to rescale pretrained norms for spikes.
         neuron: arguments for a spiking network's neurons.
@@ -46,6 +47,7 @@ class Recipe:
     step_schedule: tuple[int, float] | None = None
     label_smoothing: float = 0.1
     augment: tuple[str, ...] = ("flip",)
+    train_steps: int | None = None
     norm_scales: tuple[float, float] | None = None
     fit_norms: bool = False
     neuron: dict[str, float | bool] = field(default_factory=dict)
@@ -66,6 +68,7 @@ class Recipe:
             "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
             "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
             "augment": (set(self.augment) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
+            "train_steps": (self.train_steps is None or self.train_steps >= 1, "1 or more"),
         }
         for name, (holds, allowed) in rules.items():
             if not holds:

@@ -66,6 +66,8 @@ def train(
     recipe, (holdout, seed) = replace(recipe, **changes), plain((holdout, seed))
     if is_2d and {"shuffle", "crop"} & set(recipe.augment):
         raise ValueError(f"{model} sees a reconstruction, which shuffle and crop would ruin")
+    if recipe.train_steps and model_kind(model) not in ("lif", "liaf"):
+        raise ValueError(f"train_steps is for the spiking networks: {model} needs every step")
     if reconstruction not in (None, "edge-integral", "least-squares"):
         raise ValueError(
             f'reconstruction is "edge-integral" or "least-squares": {reconstruction!r}'
@@ -77,7 +79,7 @@ def train(
     if not is_folder and (odg or classes is not None):
         raise ValueError("odg and classes are for a folder: give them to your datasets instead")
     training, validation = _inputs(data, odg or {}, classes, holdout, reconstruction)
-    augment = augmentations(recipe.augment, training.dataset.odg)
+    augment = augmentations(recipe, training.dataset.odg)
     folder = Path(out).expanduser()
 
     hardware = connect(device)
