@@ -1,5 +1,6 @@
 """From what a user calls DATA to batches of bytes."""
 
+import math
 import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,7 +29,8 @@ from tonic_esimagenet.transforms import as_frames
 from .recipe import Recipe
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
-_SHIFT_SHARE = 1 / 8
+_SHIFT_SHARE = 1 / 28
+_CROPPED_SHARE = 1 / 16
 _FINGERPRINT_SAMPLES = 16
 
 
@@ -69,13 +71,14 @@ def spread_rows(length: int, count: int) -> np.ndarray:
 
 def augmentations(recipe: Recipe, odg: ODG) -> list[Augmentation]:
     width, height, _ = odg.sensor_size
-    pixels = int(min(width, height) * _SHIFT_SHARE)
+    side = min(width, height)
+    cropped = int(side * _CROPPED_SHARE)
     known = {
         # A path that cannot be mirrored would show the network moves that it never meets again.
         "flip": mirrored_steps(odg.positions) and RandomFlip(path=odg.positions),
-        "shift": RandomShift(pixels),
+        "shift": RandomShift(math.ceil(side * _SHIFT_SHARE)),
         "shuffle": ShuffleSteps(),
-        "crop": RandomStepCrop((width - pixels // 2, height - pixels // 2)),
+        "crop": RandomStepCrop((width - cropped, height - cropped)),
     }
     chosen: list[Augmentation] = [
         transform for name, transform in known.items() if name in recipe.augment and transform
