@@ -182,8 +182,8 @@ def test_winograd_equals_direct_convolution(seed, shape, channels, filters, dtyp
 def test_winograd_as_laid_out_for_the_other_size_of_register(tmp_path):
     """Either layout runs on any CPU, if slowly."""
     code = f"""
-from snn_models.kernels.simd import CPU
-CPU["avx512f"] = not CPU.get("avx512f")
+from snn_models.kernels.simd import CPU_FEATURES
+CPU_FEATURES["avx512f"] = not CPU_FEATURES.get("avx512f")
 import pytest
 raise SystemExit(pytest.main([{__file__!r} + "::test_winograd_equals_direct_convolution"]))
 """

@@ -16,6 +16,7 @@ from snn_models import Recipe, evaluate, load_checkpoint, train
 from snn_models.commands import main
 from snn_models.resnet import ResNet
 from snn_models.training import run_folder
+from snn_models.training.data import augmentations
 from snn_models.training.learner import Learner
 from snn_models.training.recipe import named_recipe
 from tonic_esimagenet import ODG, ESImageNet, convert
@@ -194,6 +195,19 @@ def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
         load_checkpoint(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["epochs", "batch_size", "accumulate", "train_steps"])
+@pytest.mark.parametrize("value", [0, 2.5, "2"])
+def test_a_recipe_names_a_count_that_is_wrong(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be a whole number"):
+        Recipe(**{name: value})
+
+
+def test_shifts_and_crops_follow_the_shorter_side():
+    for size, pixels, kept in (((448, 224), 8, (434, 210)), (16, 1, (15, 15))):
+        shift, crop = augmentations(Recipe(augment=("crop", "shift")), ODG(size))
+        assert (shift.pixels, crop.size) == (pixels, kept)
+
+
 def test_learning_rates():
     paper, cnn = (named_recipe("paper", name, False) for name in ("lif_resnet34", "resnet18_3d"))
     assert [paper.learning_rate(step, 10) for step in (0, 149, 150)] == pytest.approx(
@@ -218,7 +232,7 @@ def test_learning_rates():
         ("train {data} --model resnet18_2d --out {tmp}/r --augment shuffle", "would ruin"),
         ("train {data} --model resnet18_3d --out {tmp}/r --pretrained imagenet", "no ImageNet"),
         ("train {data} --model resnet18_3d --out {tmp}/r --train-steps 2", "needs every step"),
-        ("train {data} --model lif_resnet18 --out {tmp}/r --train-steps 9", "the data has 8"),
+        ("train {data} --model lif_resnet18 --out {tmp}/r --train-steps 9", "data's 8 time steps"),
         ("evaluate {tmp} {data}", "checkpoint.pt: No such file"),
         ("cost lif_resnet18 --run {tmp}", "go together"),
     ],

@@ -84,14 +84,14 @@ class RandomStepCount(Augmentation):
 
 @dataclass(frozen=True)
 class RandomStepSubset(Augmentation):
-    """Keeps `count` random steps, in their order. `EdgeIntegral` no longer applies afterwards."""
+    """Keeps `count` random steps, in their order, which become steps 0 to `count` - 1."""
 
     count: int
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
-        if not 1 <= self.count <= steps:
-            raise ValueError(f"count must be 1 to the sample's {steps} steps, not {self.count}")
-        kept = sorted(rng.choice(steps, self.count, replace=False).tolist())
+        if self.count not in range(1, steps + 1):
+            raise ValueError(f"count must be 1 to the sample's {steps} steps, not {self.count!r}")
+        kept = sorted(rng.choice(steps, int(self.count), replace=False).tolist())
         return Plan([Origin(step) for step in kept], height, width)
 
 

@@ -35,7 +35,12 @@ def add_to(subparsers: Any) -> None:
     add("--weight-decay", type=float, metavar="X")
     add("--label-smoothing", type=float, metavar="X")
     add("--augment", type=_augment, metavar="A,B|none", help=f"of {', '.join(AUGMENTATIONS)}")
-    add("--train-steps", type=positive_int, metavar="N", help="learn from N random time steps")
+    add(
+        "--train-steps",
+        type=positive_int,
+        metavar="N",
+        help="random time steps to learn from",
+    )
 
     add_odg_options(parser.add_argument_group("converting pictures"))
     machine = parser.add_argument_group("the machine")

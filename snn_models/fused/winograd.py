@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..kernels import winograd as kernels
 from ..kernels.launch import Kernel, empty, thread_count
-from ..kernels.simd import CPU
+from ..kernels.simd import CPU_FEATURES
 from ..kernels.winograd import PANEL, POINTS, Convolving, point_strides
 
 _BLOCK_TILES = {64: 24, 128: 48, 256: 64}
@@ -17,13 +17,14 @@ _LARGEST_BLOCK = 128
 def pays_off(images: int, height: int, width: int, weight: Tensor, dtype: torch.dtype) -> bool:
     """Whether it beats torch's direct 3×3 convolution of stride 1."""
     # The matrix product is laid out for x86's registers, and cannot rival a matrix unit.
-    if not CPU.get("avx2") or (dtype == torch.bfloat16 and CPU.get("amx-bf16")):
+    if not CPU_FEATURES.get("avx2") or (dtype == torch.bfloat16 and CPU_FEATURES.get("amx-bf16")):
         return False
     if weight.shape[0] % PANEL or weight.shape[1] % PANEL:
         return False
     tiles = _tile_count(images, height, width)
     # In products for each filter and channel. Transforming a filter costs about 24 tiles.
-    direct = 9 * images * height * width * (0.6 if dtype == torch.bfloat16 else 1)
+    is_native_half = dtype == torch.bfloat16 and CPU_FEATURES.get("avx512bf16")
+    direct = 9 * images * height * width * (0.6 if is_native_half else 1)
     return POINTS * (tiles + 24) < direct
 
 

@@ -20,7 +20,7 @@ from numba.extending import (
     type_callable,
 )
 
-CPU = binding.get_host_cpu_features()
+CPU_FEATURES = binding.get_host_cpu_features()
 LANES = 16
 FLOAT32, BFLOAT16, UINT8 = range(3)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from . import tiles
 from .launch import Buffer, kernel, share
 from .simd import (
-    CPU,
+    CPU_FEATURES,
     LANES,
     Vec,
     advance,
@@ -28,7 +28,8 @@ from .tiles import read_six, write_six
 
 PANEL = 4 * LANES
 POINTS = 36
-_STRIP_WIDTH = PANEL if CPU.get("avx512f") else LANES  # AVX2's registers hold a quarter as much
+# The columns of a panel that are multiplied at once. AVX2 has a quarter of the room in registers.
+_STRIP_WIDTH = PANEL if CPU_FEATURES.get("avx512f") else LANES
 
 Four = tuple[Vec, Vec, Vec, Vec]
 
@@ -199,13 +200,13 @@ def _store_weight_grads(job: Convolving, panel: int, grads: int, target: int) ->
 
 @inline
 def _strip(floats: int, row: int) -> Four:
-    """A row's vectors within a strip, repeated to make four. The compiler drops the repeats."""
+    """A row of a strip. A narrow one is repeated to make four, which the compiler undoes."""
     line = advance(floats, row * PANEL)
     return (
         read(line, 0),
         read(line, LANES % _STRIP_WIDTH),
-        read(line, 2 * LANES % _STRIP_WIDTH),
-        read(line, 3 * LANES % _STRIP_WIDTH),
+        read(line, (2 * LANES) % _STRIP_WIDTH),
+        read(line, (3 * LANES) % _STRIP_WIDTH),
     )
 
 

@@ -85,7 +85,7 @@ def augmentations(recipe: Recipe, odg: ODG) -> list[Augmentation]:
     ]
     if recipe.train_steps:  # last, as a flip needs every step
         if recipe.train_steps > odg.steps:
-            raise ValueError(f"train_steps is {recipe.train_steps}, but the data has {odg.steps}")
+            raise ValueError(f"train_steps is past the data's {odg.steps} time steps")
         chosen.append(RandomStepSubset(recipe.train_steps))
     return chosen
 

@@ -9,7 +9,7 @@ from torch import Tensor, distributed
 
 from tonic_esimagenet.workers import worker_count
 
-from ..kernels.simd import CPU
+from ..kernels.simd import CPU_FEATURES
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -49,7 +49,7 @@ class Hardware:
                 if generation == 7
                 else torch.float32
             )
-        has_bfloat16 = self.device.type == "cpu" and CPU.get("avx512bf16")
+        has_bfloat16 = self.device.type == "cpu" and CPU_FEATURES.get("avx512bf16")
         return torch.bfloat16 if has_bfloat16 else torch.float32
 
     def workers(self, count: int | None) -> int:

@@ -20,6 +20,10 @@ def plain(value: Any) -> Any:
     return value if type(value) in (type(None), bool, int, float, str) else value.item()
 
 
+def _count_rule(value: Any) -> tuple[bool, str]:
+    return type(value) is int and value >= 1, "a whole number from 1"
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Everything that decides how a network learns.
@@ -31,7 +35,7 @@ class Recipe:
         warmup: the share of the run over which the learning rate rises.
         step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
         augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
-        train_steps: learn from this many random steps of each sample. None is all of them.
+        train_steps: learn from this many random time steps of each sample. None is all.
         norm_scales: a new network's norm weights, and those that end a block. None keeps ours.
         fit_norms: whether to rescale pretrained norms for spikes.
         neuron: arguments for a spiking network's neurons.
@@ -59,16 +63,16 @@ class Recipe:
         except AttributeError:
             raise ValueError(f"{name} must be plain values, which a checkpoint can hold") from None
         rules = {
-            "epochs": (self.epochs >= 1, "1 or more"),
-            "batch_size": (self.batch_size >= 1, "1 or more"),
-            "accumulate": (self.accumulate >= 1, "1 or more"),
+            "epochs": _count_rule(self.epochs),
+            "batch_size": _count_rule(self.batch_size),
+            "accumulate": _count_rule(self.accumulate),
             "optimizer": (self.optimizer in OPTIMIZERS, " or ".join(OPTIMIZERS)),
             "lr": (0 < self.lr < math.inf, "above 0"),
             "weight_decay": (0 <= self.weight_decay < math.inf, "0 or more"),
             "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
             "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
             "augment": (set(self.augment) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
-            "train_steps": (self.train_steps is None or self.train_steps >= 1, "1 or more"),
+            "train_steps": _count_rule(1 if self.train_steps is None else self.train_steps),
         }
         for name, (holds, allowed) in rules.items():
             if not holds:
