@@ -8,7 +8,8 @@ from timing import best_times, class_folders, each, python, seconds
 
 import tonic_esimagenet as es
 from tonic_esimagenet import analysis
-from tonic_esimagenet.picture_folder import find_pictures, read_picture
+from tonic_esimagenet.pictures.decoding import read_picture
+from tonic_esimagenet.pictures.folders import find_pictures
 
 
 def run(photos):

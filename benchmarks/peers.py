@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from snn_models.names import DEPTHS, MODELS
-from snn_models.neurons import PAPER_BETA
+from snn_models.layers.neurons import PAPER_BETA
+from snn_models.networks.names import DEPTHS, MODELS
 
 
 def spikingjelly_neuron(kind):

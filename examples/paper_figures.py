@@ -5,7 +5,8 @@ from pathlib import Path
 
 from snn_models import MODEL_NAMES, count_cost, create_model, plot_cost
 from tonic_esimagenet import analysis, plots
-from tonic_esimagenet.picture_folder import find_pictures, read_picture
+from tonic_esimagenet.pictures.decoding import read_picture
+from tonic_esimagenet.pictures.folders import find_pictures
 
 
 def main():

@@ -38,15 +38,16 @@ def test_kernels_work_from_a_read_only_install(tmp_path, home_is_writable):
             ROOT / package, site / package, ignore=shutil.ignore_patterns("__pycache__")
         )
         # A file in the way stops even the superuser, whom permissions would not.
-        (site / package / "kernels" / "__pycache__").touch()
+        for folder in (site / package).glob("**/"):
+            (folder / "__pycache__").touch()
     home.mkdir() if home_is_writable else home.touch()
     environment = {
         k: v for k, v in os.environ.items() if k not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
     }
     code = (
-        "import numpy, torch, tonic_esimagenet as es; from snn_models import layers, LIF; "
+        "import numpy, torch, tonic_esimagenet as es; from snn_models import Fire, LIF; "
         "print(es.__file__, len(es.ODG(4, path=[(0, 0), (0, 1)])(numpy.eye(4))), "
-        "int(layers.Fire(LIF())(torch.ones(1, 2, 16, 1, 1)).sum()))"
+        "int(Fire(LIF())(torch.ones(1, 2, 16, 1, 1)).sum()))"
     )
     printed = python(code, cwd=site, env=environment | {"HOME": str(home)})
     assert printed.split() == [str(site / "tonic_esimagenet" / "__init__.py"), "6", "32"]

@@ -9,18 +9,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
+from ._support.atomic import atomic_write
+from ._support.figures import NotebookFigure, save_figure
 from .analysis import EntropyComparison, EventStatistics, Fidelity
 from .analysis.alignment import shared_region
 from .analysis.event_rates import SWEEP_THRESHOLDS
-from .atomic import atomic_write
-from .events import check_frames
-from .figures import NotebookFigure, save_figure
-from .odg import ODG
-from .pictures import Picture, colours
-from .reconstruction import reconstructions
-from .transforms import as_frames
+from .odg.brightness import Picture, colours
+from .odg.events import check_frames
+from .odg.transform import ODG
+from .transforms.framing import as_frames
+from .transforms.reconstruction import reconstructions
 
 __all__ = [
+    "NotebookFigure",
     "plot_entropy",
     "plot_event_rates",
     "plot_fidelity",

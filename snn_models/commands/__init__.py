@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tonic_esimagenet.commands.runner import Parser
+from tonic_esimagenet.commands import Parser
 
 from . import cost, demo, evaluate, train
 

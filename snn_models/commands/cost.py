@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tonic_esimagenet.commands.runner import positive_int, sensor_sides
+from tonic_esimagenet.commands import positive_int, sensor_sides
 
-from ..names import MODEL_NAMES
+from ..networks.names import MODEL_NAMES
 from .options import add_neuron_option, given
 
 
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
                 f"{layer.multiplications:17,.0f}{layer.energy * 1e3:9.3f}{rate}"
             )
     if arguments.plot:
-        from tonic_esimagenet.figures import save_figure
+        from tonic_esimagenet.plots import save_figure
 
         from ..training.plots import plot_cost
 
@@ -58,8 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _assumed(name: str, options: dict[str, Any]) -> Any:
     from tonic_esimagenet import ODG, make_path
 
-    from ..cost import count_cost
-    from ..factory import create_model
+    from ..analysis.cost import count_cost
+    from ..networks.factory import create_model
 
     odg = ODG(options.get("size"), path=make_path(steps=options.get("steps", 8)))  # checks both
     options["size"] = odg.sensor_size[:2]
@@ -67,7 +67,7 @@ def _assumed(name: str, options: dict[str, Any]) -> Any:
 
 
 def _measured(arguments: argparse.Namespace) -> Any:
-    from ..cost import count_cost
+    from ..analysis.cost import count_cost
     from ..training.evaluation import open_trial, spread_samples
 
     trial = open_trial(arguments.folder, arguments.data, arguments.neuron)

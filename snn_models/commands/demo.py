@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from tonic_esimagenet.commands.runner import positive_int
+from tonic_esimagenet.commands import positive_int
 
 
 def add_to(subparsers: Any) -> None:

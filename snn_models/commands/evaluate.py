@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tonic_esimagenet.commands.runner import positive_int
+from tonic_esimagenet.commands import positive_int
 
 from .options import add_hardware_options, add_neuron_option, given, is_first_process
 

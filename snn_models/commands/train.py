@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from tonic_esimagenet.commands.runner import add_odg_options, odg_options, positive_int
+from tonic_esimagenet.commands import add_odg_options, odg_options, positive_int
 
-from ..names import MODEL_NAMES
+from ..networks.names import MODEL_NAMES
 from ..training.recipe import AUGMENTATIONS, OPTIMIZERS, RECIPES
 from .options import add_hardware_options, count, given, is_first_process
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from . import winograd
+from .cpu import winograd
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype
 

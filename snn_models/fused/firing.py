@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..dynamics import Dynamics, rectangle
-from ..kernels.simd import LANES
-from ..normalization import SumOverProcesses, batch_statistics, sync_group
-from . import compiled, cpu
+from ..functional.dynamics import Dynamics, rectangle
+from ..functional.normalization import SumOverProcesses, batch_statistics, sync_group
+from .cpu import firing as cpu
+from .cpu.kernels.simd import LANES
+from .gpu import compiled
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attach_bytes, attached_bytes, channels_last
 

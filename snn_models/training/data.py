@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from tonic_esimagenet.augment import (
+from tonic_esimagenet import ODG, as_frames, open_splits, reconstructions
+from tonic_esimagenet.transforms.augment import (
     Augmentation,
     RandomFlip,
     RandomShift,
@@ -21,10 +22,6 @@ from tonic_esimagenet.augment import (
     ShuffleSteps,
     mirrored_steps,
 )
-from tonic_esimagenet.odg import ODG
-from tonic_esimagenet.opening import open_splits
-from tonic_esimagenet.reconstruction import reconstructions
-from tonic_esimagenet.transforms import as_frames
 
 from .recipe import Recipe
 

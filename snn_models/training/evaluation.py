@@ -11,13 +11,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from tonic_esimagenet.classes import imagenet_ids
-from tonic_esimagenet.odg import ODG
+from tonic_esimagenet import ODG, imagenet_ids
 
-from ..authors import load_authors_checkpoint
-from ..checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint, restore_model
-from ..firing_rates import firing_rates
-from ..resnet import ResNet
+from ..analysis.firing_rates import firing_rates
+from ..networks.authors import load_authors_checkpoint
+from ..networks.checkpoint import (
+    NotACheckpointError,
+    checkpoint_file,
+    read_checkpoint,
+    restore_model,
+)
+from ..networks.resnet import ResNet
 from .data import Data, Inputs, describe, loader, open_data, spread_rows
 from .hardware import Hardware, connect
 from .scores import averages, no_scores, score

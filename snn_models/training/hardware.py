@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
-from tonic_esimagenet.workers import worker_count
+from tonic_esimagenet import worker_count
 
-from ..kernels.simd import CPU_FEATURES
+from ..fused.cpu.kernels.simd import CPU_FEATURES
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
-from ..resnet import ResNet
+from ..networks.resnet import ResNet
 from .hardware import Hardware
 from .recipe import Recipe
 from .scores import no_scores, score

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from tonic_esimagenet.figures import NotebookFigure
+from tonic_esimagenet.plots import NotebookFigure
 
-from ..cost import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost, LayerCost
+from ..analysis.cost import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost, LayerCost
 
 
 def plot_cost(costs: Cost | Mapping[str, Cost]) -> Figure:

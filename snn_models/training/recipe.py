@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..names import MODELS
+from ..networks.names import MODELS
 
 RECIPES = ("default", "paper")
 OPTIMIZERS = ("adamw", "adam", "sgd")

@@ -10,9 +10,9 @@ from typing import Any
 import filelock
 import torch
 
-from tonic_esimagenet.atomic import atomic_write
+from tonic_esimagenet import atomic_write
 
-from ..checkpoint import FILE_NAME, FORMAT, VERSION, read_checkpoint
+from ..networks.checkpoint import FILE_NAME, FORMAT, VERSION, read_checkpoint
 
 METRICS_NAME = "metrics.jsonl"
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from tonic_esimagenet.classes import imagenet_ids
+from tonic_esimagenet import imagenet_ids
 
-from ..checkpoint import FILE_NAME, restore_model
-from ..factory import create_model
-from ..names import MODELS, model_kind
-from ..pretrained import fit_norms_to_spikes, load_imagenet_weights
-from ..resnet import ResNet
+from ..networks.checkpoint import FILE_NAME, restore_model
+from ..networks.factory import create_model
+from ..networks.names import MODELS, model_kind
+from ..networks.pretrained import fit_norms_to_spikes, load_imagenet_weights
+from ..networks.resnet import ResNet
 from . import run_folder
 from .data import Data, Inputs, augmentations, describe, fingerprint, open_data
 from .hardware import connect

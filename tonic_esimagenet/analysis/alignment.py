@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..odg import ODG
+from ..odg.transform import ODG
 
 Region = tuple[slice, ...]
 

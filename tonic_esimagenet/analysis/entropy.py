@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..odg import ODG
-from ..paths import PATH_NAMES, make_path
-from ..pictures import luma
-from ..reconstruction import EdgeIntegral
+from ..odg.brightness import luma
+from ..odg.paths import PATH_NAMES, make_path
+from ..odg.transform import ODG
+from ..transforms.reconstruction import EdgeIntegral
 from .alignment import reconstructed, shared_region
 from .survey import Pictures, Subject, survey
 

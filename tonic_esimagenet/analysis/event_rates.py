@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.pixels import count_changes
-from ..odg import ODG, quiet_levels
+from ..odg.pixel_kernels import count_changes
+from ..odg.transform import ODG, quiet_levels
 from ..storage.locate import dataset_folder, dataset_splits, open_store
 from ..storage.store import Store, read_sensor
 from .survey import Pictures, Subject, holds_events, is_path, survey

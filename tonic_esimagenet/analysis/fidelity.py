@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..odg import ODG
-from ..reconstruction import reconstructions
+from ..odg.transform import ODG
+from ..transforms.reconstruction import reconstructions
 from .alignment import reconstructed, shared_region
 from .survey import Pictures, Subject, survey
 

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import DamagedFileError
-from ..odg import ODG
-from ..picture_folder import read_picture
-from ..pictures import Picture
-from ..sources.files import SourceFile
-from ..sources.layouts import all_pictures
+from .._support.errors import DamagedFileError
+from .._support.workers import Progress, map_in_order, worker_count
+from ..odg.brightness import Picture
+from ..odg.transform import ODG
+from ..pictures.decoding import read_picture
+from ..pictures.files import SourceFile
+from ..pictures.layouts import all_pictures
 from ..storage.locate import find_dataset
-from ..workers import Progress, map_in_order, worker_count
 
 Subject = Any  # a path, or a sequence of pictures, of their paths, or of (picture, target)
 _CHUNK = 16

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from . import convert, download, entropy, fidelity, pack, show, stats, verify
-from .runner import Parser
+from .runner import Parser, add_odg_options, odg_options, positive_int, sensor_sides
+
+__all__ = ["Parser", "add_odg_options", "main", "odg_options", "positive_int", "sensor_sides"]
 
 _SUBCOMMANDS = (download, convert, pack, verify, stats, entropy, fidelity, show)
 

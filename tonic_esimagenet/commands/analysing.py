@@ -25,7 +25,7 @@ def add_parser(subparsers: Any, name: str, summary: str, source: str) -> argpars
 
 def options(arguments: argparse.Namespace) -> dict[str, Any]:
     """An analysis's keywords."""
-    from ..odg import ODG
+    from ..odg.transform import ODG
     from ..storage.locate import find_dataset
     from ..storage.manifest import read_manifest
 

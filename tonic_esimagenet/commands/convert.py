@@ -25,8 +25,8 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..building.convert import convert
-    from ..odg import ODG
+    from ..odg.transform import ODG
+    from ..prepare.convert import convert
 
     manifest = convert(
         arguments.source,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..fetching.extractors import EXTRACTORS
+from ..prepare.extractors import EXTRACTORS
 
 
 def add_to(subparsers: Any) -> None:
@@ -19,7 +19,7 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..fetching.download import download
+    from ..prepare.download import download
 
     folder = download(arguments.root, mirror=arguments.mirror, extractor=arguments.extractor)
     print(f"The dataset is in {folder}. Any .rar volumes may be deleted.")

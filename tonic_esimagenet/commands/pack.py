@@ -20,7 +20,7 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..building.pack import pack
+    from ..prepare.pack import pack
 
     manifest = pack(
         arguments.source,

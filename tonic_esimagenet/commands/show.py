@@ -27,7 +27,7 @@ def add_to(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from .. import plots
-    from ..viewing import pick_sample
+    from ..datasets.viewing import pick_sample
 
     source = arguments.source
     out = arguments.out or Path(f"{source.resolve().stem}-{arguments.index}-events.png")

@@ -16,7 +16,7 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..verification import verify
+    from ..prepare.verify import verify
 
     result = verify(arguments.root, workers=arguments.workers)
     for kind, messages in (("missing", result.missing), ("damaged", result.damaged)):

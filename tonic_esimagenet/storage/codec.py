@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from ..geometry import Window
-from ..kernels.stars import frames_to_stars, split_stars, stars_to_frames
-from ..paths import Positions
+from ..odg.geometry import Window
+from ..odg.paths import Positions
+from .stars import frames_to_stars, split_stars, stars_to_frames
 
 # The box of quads that holds every event (top, left, rows, columns), and the unpacked length.
 _HEADER = struct.Struct("<4HI")

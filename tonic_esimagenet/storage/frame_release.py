@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..classes import imagenet_ids
-from ..errors import DamagedFileError
-from ..geometry import Window
-from ..odg import ODG
+from .._support.errors import DamagedFileError
+from ..odg.geometry import Window
+from ..odg.transform import ODG
+from ..pictures.classes import imagenet_ids
 from .label_list import read_label_list
 from .npz import read_npz
 

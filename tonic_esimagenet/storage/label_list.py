@@ -1,16 +1,13 @@
 """Label lists: a line for each sample, with its file name and then whole numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import DamagedFileError
-
-_CHUNK_CHARACTERS = 1 << 20
-# What Windows and spreadsheets make of the separators. Names hold none of these characters.
-_PLAIN = str.maketrans(',;"\\', "   /")
+from .._support.errors import DamagedFileError
+from .._support.lines import read_lines
 
 
 @dataclass(frozen=True)
@@ -47,16 +44,6 @@ def read_label_list(path: Path, columns: Mapping[str, range]) -> LabelList:
     if not name_bytes:
         raise DamagedFileError(f"{path}: the list is empty")
     return LabelList(b"".join(names), np.concatenate(starts), np.concatenate(numbers))
-
-
-def read_lines(path: Path) -> Iterator[list[str]]:
-    """A list's lines, some at a time, with white space for every kind of separator."""
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            while text := file.read(_CHUNK_CHARACTERS) + file.readline(_CHUNK_CHARACTERS):
-                yield text.translate(_PLAIN).removesuffix("\n").split("\n")
-        except UnicodeDecodeError:
-            raise DamagedFileError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
 def _parse(lines: list[str], columns: Mapping[str, range]) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..classes import imagenet_ids
-from ..errors import DamagedFileError
-from ..odg import ODG
+from .._support.errors import DamagedFileError
+from ..odg.transform import ODG
+from ..pictures.classes import imagenet_ids
 from .frame_release import FrameStore, frame_list_path
 from .manifest import MANIFEST_NAME, Manifest, read_manifest
 from .release import ReleaseStore, label_list_path

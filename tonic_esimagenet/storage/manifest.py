@@ -4,25 +4,17 @@ import json
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from ..atomic import atomic_write
-from ..errors import DamagedFileError
-from ..odg import ODG
+from .._support.atomic import atomic_write
+from .._support.errors import DamagedFileError, Skipped
+from ..odg.transform import ODG
 
 MANIFEST_NAME = "es-imagenet.json"
 VERSION = 1
 MAX_MANIFEST_BYTES = 2**29
 
 Layout = Literal["npz", "packed"]
-
-
-class Skipped(NamedTuple):
-    """A file that gave no sample: by a rule, or because it `failed` to be read."""
-
-    source: str
-    reason: str
-    failed: bool
 
 
 @dataclass(frozen=True)

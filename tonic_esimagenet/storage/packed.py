@@ -14,9 +14,9 @@ import deflate
 import numpy as np
 import pyarrow as pa
 
-from ..atomic import atomic_write
-from ..errors import DamagedFileError
-from ..geometry import Window
+from .._support.atomic import atomic_write
+from .._support.errors import DamagedFileError
+from ..odg.geometry import Window
 from .codec import Codec
 from .manifest import Manifest
 from .store import number_ranges

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import DamagedFileError
-from ..geometry import Window
-from ..kernels.events import ALL_VALID, list_stored, mark_stored, pack_planes
-from ..odg import ODG
+from .._support.errors import DamagedFileError
+from ..odg.event_kernels import ALL_VALID, list_stored, mark_stored, pack_planes
+from ..odg.geometry import Window
+from ..odg.transform import ODG
 from .label_list import read_label_list
 from .npz import read_npz
 from .store import number_ranges

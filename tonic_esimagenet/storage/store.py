@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..geometry import Window
-from ..odg import ODG
+from ..odg.geometry import Window
+from ..odg.transform import ODG
 
 SPLITS = ("train", "val")
 

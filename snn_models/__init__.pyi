@@ -1,0 +1,13 @@
+from .analysis.cost import count_cost as count_cost
+from .fused.switch import plain_torch as plain_torch
+from .layers.fire import Fire as Fire
+from .layers.neurons import LIAF as LIAF
+from .layers.neurons import LIF as LIF
+from .networks.authors import load_authors_checkpoint as load_authors_checkpoint
+from .networks.checkpoint import load_checkpoint as load_checkpoint
+from .networks.factory import create_model as create_model
+from .networks.names import MODEL_NAMES as MODEL_NAMES
+from .training.evaluation import evaluate as evaluate
+from .training.plots import plot_cost as plot_cost
+from .training.recipe import Recipe as Recipe
+from .training.start import train as train

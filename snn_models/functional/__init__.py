@@ -1,0 +1,1 @@
+"""The definition, in plain torch. Every fast path is held to it."""

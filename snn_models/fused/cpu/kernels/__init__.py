@@ -1,0 +1,1 @@
+"""Compiled loops over raw memory. Their callers check and lay out what they get."""

@@ -1,0 +1,1 @@
+"""Neurons, and layers that take all time steps at once."""

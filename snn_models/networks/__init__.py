@@ -1,0 +1,1 @@
+"""The networks, their names, and the files that hold their weights."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of events: files, errors, workers, compiling and figures."""

@@ -1,1 +1,0 @@
-"""Making a dataset on disk: from pictures, or from another dataset."""

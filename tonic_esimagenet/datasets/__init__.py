@@ -1,0 +1,1 @@
+"""The datasets, and the one place that decides what a folder holds."""

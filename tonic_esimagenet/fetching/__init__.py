@@ -1,1 +1,0 @@
-"""Getting the release: its RAR volumes, fetched, checked and unpacked."""

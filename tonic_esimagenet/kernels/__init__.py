@@ -1,1 +1,0 @@
-"""Compiled loops. They trust their arguments' shapes: the modules that call them check those."""

@@ -1,0 +1,1 @@
+"""Picture files and their labels, in the layouts in which people hold them."""

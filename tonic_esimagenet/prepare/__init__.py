@@ -1,0 +1,1 @@
+"""Getting a dataset onto the disk: download, convert, pack and verify."""

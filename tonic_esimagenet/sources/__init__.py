@@ -1,1 +1,0 @@
-"""Labelled pictures, in the layouts in which people hold them."""

@@ -1,0 +1,52 @@
+"""Rearranging a sample's steps. Augmentations draw a plan, which applies to frames and events."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..odg.events import STEP_US
+
+
+class Origin(NamedTuple):
+    """Where a step of the result comes from, and how far it moves after any mirroring."""
+
+    step: int
+    down: int = 0
+    right: int = 0
+    swap_polarity: bool = False
+
+
+class Plan(NamedTuple):
+    origins: Sequence[Origin]
+    height: int
+    width: int
+    mirror: bool = False  # left to right
+
+
+def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
+    result = np.zeros((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
+    for target, (step, down, right, swap) in zip(result, plan.origins, strict=True):
+        origin = frames[step, :: -1 if swap else 1, :, :: -1 if plan.mirror else 1]
+        origin = origin[:, max(-down, 0) :, max(-right, 0) :]
+        target = target[:, max(down, 0) :, max(right, 0) :]
+        _, rows, columns = map(min, origin.shape, target.shape)
+        target[:, :rows, :columns] = origin[:, :rows, :columns]
+    return result
+
+
+def rearrange_events(events: np.ndarray, plan: Plan, sensor_width: int) -> np.ndarray:
+    """Events that leave the sensor are dropped. Each keeps its time within its step."""
+    steps, parts = events["t"] // STEP_US, []
+    for position, (step, down, right, swap) in enumerate(plan.origins):
+        part = events.compress(steps == step)
+        x, y = part["x"].astype(np.int64), part["y"].astype(np.int64) + down
+        x = (sensor_width - 1 - x if plan.mirror else x) + right
+        inside = (x >= 0) & (x < plan.width) & (y >= 0) & (y < plan.height)
+        part = part.compress(inside)
+        part["x"], part["y"] = x[inside], y[inside]
+        part["t"] = part["t"] % STEP_US + position * STEP_US
+        if swap:
+            part["p"] = 1 - part["p"]
+        parts.append(part)
+    return np.concatenate(parts)
