@@ -9,7 +9,7 @@ from timing import best_times, class_folders, each, python, seconds
 import tonic_esimagenet as es
 from tonic_esimagenet import analysis
 from tonic_esimagenet.pictures.decoding import read_picture
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 
 def run(photos):

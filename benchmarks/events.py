@@ -15,7 +15,7 @@ from timing import best_times, each, memory, seconds
 from torch.utils.data import DataLoader
 
 from tonic_esimagenet import ODG, EdgeIntegral, ESImageNet, ToStepFrames
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import reference

@@ -17,7 +17,7 @@ from torch.nn import functional
 from snn_models import create_model
 from tonic_esimagenet import ODG, make_path
 from tonic_esimagenet.pictures.decoding import read_picture
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -12,7 +12,7 @@ from PIL import Image
 from timing import best_times, class_folders, python, seconds
 
 from tonic_esimagenet import ODG, ESImageNet, convert, pack
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 Row = tuple[str, str, str]
 

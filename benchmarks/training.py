@@ -9,7 +9,7 @@ from timing import class_folders, python, seconds
 from snn_models import train
 from snn_models.training.learner import Learner
 from tonic_esimagenet import ODG, convert
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 
 def overhead(data, out, batch_size):

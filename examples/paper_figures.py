@@ -6,7 +6,7 @@ from pathlib import Path
 from snn_models import MODEL_NAMES, count_cost, create_model, plot_cost
 from tonic_esimagenet import analysis, plots
 from tonic_esimagenet.pictures.decoding import read_picture
-from tonic_esimagenet.pictures.folders import find_pictures
+from tonic_esimagenet.pictures.files import find_pictures
 
 
 def main():

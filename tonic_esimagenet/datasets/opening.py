@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..odg.transform import ODG
+from ..pictures.layouts import Source
 from ..storage.locate import dataset_splits, find_dataset
 from .es_imagenet import ESImageNet
 from .odg_dataset import ODGDataset
-from .picture_folder import PictureFolder, picture_splits
+from .picture_folder import PictureFolder
 
 
 def open_splits(
@@ -20,10 +21,10 @@ def open_splits(
     """
     folder = find_dataset(root)
     if folder is None:
-        converter = ODG(**odg, output="frames")
+        converter, source = ODG(**odg, output="frames"), Source(root)
         return {
-            split: ODGDataset(PictureFolder(root, split == "train", classes=classes), converter)
-            for split in picture_splits(root)
+            split: ODGDataset(PictureFolder(source, split == "train", classes=classes), converter)
+            for split in source.splits
         }
     splits: dict[str, Any] = {
         split: ESImageNet(folder, split == "train", output="frames", classes=classes)

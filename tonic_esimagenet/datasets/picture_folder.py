@@ -13,14 +13,6 @@ from ..pictures.classes import class_names, select_classes
 from ..pictures.layouts import Source
 
 
-def picture_splits(root: Path) -> list[str]:
-    if splits := list(Source(root).splits):
-        return splits
-    raise FileNotFoundError(
-        f"{root} holds neither an event dataset nor pictures in class folders, such as cat/001.jpg"
-    )
-
-
 class PictureFolder:
     """The (PIL image, label) pairs of class folders, or of anything else that `convert` reads.
 
@@ -30,13 +22,13 @@ class PictureFolder:
 
     def __init__(
         self,
-        root: str | os.PathLike[str],
+        root: str | os.PathLike[str] | Source,
         train: bool = True,
         *,
         classes: int | Iterable[int | str] | None = None,
     ) -> None:
-        self.root = Path(root).expanduser()
-        source, split = Source(self.root), "train" if train else "val"
+        source = root if isinstance(root, Source) else Source(Path(root).expanduser())
+        self.root, split = source.path, "train" if train else "val"
         missing = FileNotFoundError(
             f"{self.root} has no {split} pictures in class folders, such as {split}/cat/001.jpg"
         )

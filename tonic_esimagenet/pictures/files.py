@@ -11,7 +11,7 @@ from PIL import Image
 
 from .._support.errors import DamagedFileError
 from .decoding import read_picture
-from .folders import is_hidden, name_order, visible_entries
+from .folders import is_hidden, is_picture_name, name_order, visible_entries
 
 MAX_FILE_BYTES = 2**30
 
@@ -55,6 +55,10 @@ def folder_files(folder: str | Path, name: str) -> Iterator[SourceFile]:
             yield from folder_files(entry.path, f"{name}/{entry.name}")
         else:
             yield file_on_disk(entry, f"{name}/{entry.name}")
+
+
+def find_pictures(folder: str | Path) -> Iterator[str]:
+    return (file.path for file in folder_files(folder, "") if is_picture_name(file.base_name))
 
 
 def tar_files(archive: SourceFile) -> list[SourceFile]:

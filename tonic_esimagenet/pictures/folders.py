@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 PICTURE_SUFFIXES = (
@@ -30,15 +29,6 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         visible = [entry for entry in entries if not is_hidden(entry.name)]
     return sorted(visible, key=lambda entry: name_order(entry.name))
-
-
-def find_pictures(folder: str | Path) -> Iterator[str]:
-    """The paths of all pictures in and below a folder, in a fixed order."""
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from find_pictures(entry.path)
-        elif is_picture_name(entry.name):
-            yield entry.path
 
 
 def class_folders(folder: Path) -> dict[str, Path]:

@@ -24,6 +24,7 @@ class Source:
     def __init__(self, path: Path, val_labels: Path | None = None) -> None:
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist")
+        self.path = path
         self.skipped: list[Skipped] = []
         self.splits: dict[str, Classes] = {}
         root = _below_kaggle_folders(path.absolute())
@@ -55,6 +56,8 @@ class Source:
                     Skipped(self._name(folder), "a folder beside the splits", False)
                 )
         self.class_ids = sorted(set().union(*self.splits.values()))
+        if not self.splits:
+            raise FileNotFoundError(f"{path} has no pictures in class folders, such as cat/001.jpg")
 
     def pictures(self, split: str) -> Iterator[tuple[SourceFile, int]]:
         """A split's pictures with their labels, by class and then by name."""

@@ -7,8 +7,7 @@ import pytest
 from data_fixtures import QUIETLY, picture_bytes, tar_bytes, tree, write_files, write_pictures
 from scipy.io import savemat
 
-from tonic_esimagenet import DamagedFileError, ESImageNet, convert
-from tonic_esimagenet.datasets.picture_folder import PictureFolder, picture_splits
+from tonic_esimagenet import DamagedFileError, ESImageNet, convert, open_splits
 
 IDS = ["n01440764", "n01443537", "n01484850"]
 DEVKIT_IDS = [3, 1, 2]  # the devkit numbers the classes in an order of its own
@@ -123,7 +122,7 @@ def test_a_cut_off_tar_is_refused_even_between_members(tmp_path, length):
 
 
 def labelled(root):
-    folders = [PictureFolder(root, split == "train") for split in picture_splits(root)]
+    folders = open_splits(root, {}).values()
     return [[folder.class_ids[label] for label in folder.targets] for folder in folders]
 
 
