@@ -5,6 +5,7 @@ from .datasets.es_imagenet import ESImageNet as ESImageNet
 from .datasets.odg_dataset import ODGDataset as ODGDataset
 from .datasets.opening import open_splits as open_splits
 from .datasets.picture_folder import PictureFolder as PictureFolder
+from .datasets.samples import Samples as Samples
 from .odg.events import EVENT_DTYPE as EVENT_DTYPE
 from .odg.events import STEP_US as STEP_US
 from .odg.paths import make_path as make_path

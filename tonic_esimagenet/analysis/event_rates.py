@@ -3,17 +3,15 @@
 from array import array
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..datasets.samples import Samples
 from ..odg.pixel_kernels import count_changes
 from ..odg.transform import ODG, quiet_levels
-from ..storage.locate import dataset_folder, dataset_splits, open_store
 from ..storage.store import Store, read_sensor
-from .survey import Pictures, Subject, holds_events, is_path, survey
+from .survey import Subject, survey
 
 SWEEP_THRESHOLDS = tuple(hundredths / 100 for hundredths in range(10, 41))
 _HISTOGRAM_BINS = 40
@@ -90,21 +88,11 @@ def event_statistics(
     source: Subject, odg: ODG | None = None, *, workers: int | None = None, progress: bool = False
 ) -> EventStatistics:
     """Measure pictures under `odg`, or an event dataset as it is stored, in one pass."""
-    failed: list[str] = []
-    jobs: list[tuple[Any, int]]  # how to measure a sample, and how many there are
-    if holds_events(source):
-        parts = _stores(source)
-        made_with = parts[0][0].odg
-        if odg is not None:
-            made_with.check_settings(odg.settings, str(source))
-        odg, basis = made_with, "frames" if made_with.geometry.is_release else "picture"
-        jobs = [(partial(_stored_rates, *part), len(part[1])) for part in parts]
-    else:
-        pictures = Pictures(source, odg)
-        odg, basis = pictures.odg, "picture"
-        jobs = [(partial(_picture_rates, pictures), len(pictures))]
-    rates, sums = array("d"), np.zeros((2, 256))
-    for sample_rates, by_level in chain(*(survey(*job, workers, progress, failed) for job in jobs)):
+    samples, failed = Samples(source, odg), list[str]()
+    odg, rates, sums = samples.odg, array("d"), np.zeros((2, 256))
+    basis = "frames" if samples.holds_events and odg.geometry.is_release else "picture"
+    measure = partial(_rates, samples)
+    for sample_rates, by_level in survey(measure, len(samples), workers, progress, failed):
         rates.extend(sample_rates)
         if by_level is not None:
             sums += by_level, by_level**2
@@ -114,19 +102,8 @@ def event_statistics(
     return EventStatistics(odg, basis, on, off, in_frames, levels, failed)
 
 
-def _stores(source: Subject) -> list[tuple[Store, Any]]:
-    """Each store of an event dataset, with the rows of it that belong to the dataset."""
-    if not is_path(source):
-        return [(source.data.store, source.data.rows)]
-    folder = dataset_folder(Path(source).expanduser())
-    stores = [open_store(folder, split) for split in dataset_splits(folder)]
-    if not stores:
-        raise ValueError(f"{folder} has no samples")
-    return [(store, range(len(store.labels))) for store in stores]
-
-
-def _stored_rates(store: Store, rows: Any, index: int) -> tuple[tuple[float, ...], None]:
-    row, geometry = int(rows[index]), store.odg.geometry
+def _stored_rates(store: Store, row: int) -> tuple[tuple[float, ...], None]:
+    geometry = store.odg.geometry
     height, width = store.scaled_size(row)
     frames = read_sensor(store, row)
     off, on = (sum(map(np.count_nonzero, frames[:, polarity])) for polarity in (0, 1))
@@ -134,9 +111,13 @@ def _stored_rates(store: Store, rows: Any, index: int) -> tuple[tuple[float, ...
     return (on / places, off / places, (on + off) / frames.size), None
 
 
-def _picture_rates(pictures: Pictures, index: int) -> tuple[tuple[float, ...], np.ndarray]:
-    odg = pictures.odg
-    value = odg.brightness(pictures[index])
+def _rates(samples: Samples, index: int) -> tuple[tuple[float, ...], np.ndarray | None]:
+    if stored := samples.stored(index):
+        return _stored_rates(*stored)
+    if samples.holds_events:
+        raise ValueError("measure pictures and stored events apart: their rates differ in kind")
+    odg = samples.odg
+    value = odg.brightness(samples.picture(index))
     shares = count_changes(value, odg.path_array) / (odg.steps * value.size)
     # For each quiet level, the share of changes beyond it.
     on, off = (np.append(side[:255].cumsum()[::-1], 0) for side in (shares[::-1], shares))

@@ -25,14 +25,10 @@ def add_parser(subparsers: Any, name: str, summary: str, source: str) -> argpars
 
 def options(arguments: argparse.Namespace) -> dict[str, Any]:
     """An analysis's keywords."""
-    from ..odg.transform import ODG
-    from ..storage.locate import find_dataset
-    from ..storage.manifest import read_manifest
+    from ..datasets.samples import Samples
 
-    given, folder = odg_options(arguments), find_dataset(arguments.source)
-    manifest = read_manifest(folder) if folder else None
-    odg = ODG(**(manifest.odg.settings if manifest else {}) | given)
-    return {"odg": odg, "workers": arguments.workers, "progress": True}
+    source = Samples(arguments.source, odg_options(arguments))
+    return {"source": source, "workers": arguments.workers, "progress": True}
 
 
 def finish(

@@ -17,9 +17,7 @@ def add_to(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis import compare_entropy
 
-    result = compare_entropy(
-        arguments.source, steps=arguments.steps, **analysing.options(arguments)
-    )
+    result = compare_entropy(steps=arguments.steps, **analysing.options(arguments))
     summary = result.summary()
     lines = [f"mean 2D entropy of {summary['samples']:,} pictures, in bits"]
     lines.append("steps" + "".join(f"{name:>9}" for name in summary["by_steps"]))

@@ -15,7 +15,7 @@ def add_to(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis import compare_reconstructions
 
-    result = compare_reconstructions(arguments.source, **analysing.options(arguments))
+    result = compare_reconstructions(**analysing.options(arguments))
     summary = result.summary()
     lines = [f"means of {summary['samples']:,} pictures"] + [
         f"{name:14} SSIM {similarity:.3f}, correlation {summary['correlation'][name]:.3f}"

@@ -12,9 +12,9 @@ def add_to(subparsers: Any) -> None:
     summary = "draw a picture's or a sample's events and reconstructions"
     parser = subparsers.add_parser("show", help=summary, description=summary)
     add = parser.add_argument
-    add("source", type=Path, metavar="SRC", help="a picture, a folder of them or an event dataset")
+    add("source", type=Path, metavar="SRC", help="a picture, a sample, or a folder of either")
     add("--index", type=int, default=0, metavar="N", help="which sample, from 0 (default: 0)")
-    add("--split", choices=("train", "val"), help="default: train, if there is one")
+    add("--split", choices=("train", "val"), help="default: train, and then val")
     add(
         "--out",
         type=Path,
@@ -27,15 +27,16 @@ def add_to(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from .. import plots
-    from ..datasets.viewing import pick_sample
+    from ..datasets.samples import Samples
 
-    source = arguments.source
-    out = arguments.out or Path(f"{source.resolve().stem}-{arguments.index}-events.png")
-    options = odg_options(arguments)
-    frames, odg, title, picture, file = pick_sample(
-        source, arguments.index, arguments.split, options
-    )
-    if out.resolve() == Path(file).resolve():
+    source, index = arguments.source, arguments.index
+    out = arguments.out or Path(f"{source.resolve().stem}-{index}-events.png")
+    samples = Samples(source, odg_options(arguments), arguments.split)
+    if not -len(samples) <= index < len(samples):
+        raise ValueError(f"{source} has {len(samples):,} samples, so none has the index {index}")
+    (name, frames), picture = samples[index], samples.picture(index)
+    odg, title = samples.odg, samples.title(index)
+    if out.resolve() == Path(name).resolve():
         raise ValueError(f"{out} is the picture itself: choose another --out")
     if out.suffix.lower() == ".gif":
         plots.save_gif(frames, out)

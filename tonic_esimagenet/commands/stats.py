@@ -19,7 +19,7 @@ def add_to(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis import event_statistics
 
-    statistics = event_statistics(arguments.source, **analysing.options(arguments))
+    statistics = event_statistics(**analysing.options(arguments))
     summary = statistics.summary()
     if arguments.rate is not None:
         threshold = statistics.threshold_for(arguments.rate)

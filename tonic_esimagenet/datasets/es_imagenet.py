@@ -1,5 +1,6 @@
 """ES-ImageNet, or any converted dataset, from disk."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +11,9 @@ import numpy as np
 from ..odg.events import Output, check_output, frames_to_events
 from ..odg.geometry import Window
 from ..pictures.classes import class_names, select_classes
-from ..storage.locate import open_store
+from ..pictures.files import digest_files, file_on_disk
+from ..storage.locate import dataset_folder, open_store
+from ..storage.manifest import read_manifest
 from ..storage.release import stored_events
 from ..storage.store import Store, read_canvas, read_sensor
 from .event_dataset import EventDataset, Transform
@@ -86,6 +89,7 @@ class ESImageNet(EventDataset):
 
             download_release(folders[0], splits=[split])
         store = open_store(folders[0], split)
+        self._folder = dataset_folder(folders[0]).absolute()
         self.odg = store.odg
         self.sensor_size = store.odg.sensor_size
         if not centred:
@@ -117,6 +121,16 @@ class ESImageNet(EventDataset):
         """A sample's `pos` and `neg` as the release has them, whatever the layout on disk."""
         _check_picture_sizes(self.data.store, "stored()")
         return stored_events(read_canvas(self.data.store, int(self.data.rows[index])))
+
+    def digest(self) -> str:
+        """Changes with any sample's name, label or events."""
+        manifest = read_manifest(self._folder)
+        if manifest and manifest.index_checksums:  # an index holds each sample's checksum
+            checksum = manifest.index_checksums["train" if self.train else "val"]
+            chosen = self.data.rows.tobytes() + self.targets.tobytes()
+            return hashlib.sha256(b"%d" % checksum + chosen).hexdigest()
+        files = (file_on_disk(path, path.name) for path in map(Path, self.data))
+        return digest_files(files, self.targets)
 
 
 def _check_picture_sizes(store: Store, use: str) -> None:

@@ -1,35 +1,85 @@
-"""Opening a folder without knowing whether it holds events or pictures."""
+"""Opening a path without knowing whether it holds events or pictures."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..odg.transform import ODG
-from ..pictures.layouts import Source
-from ..storage.locate import dataset_splits, find_dataset
-from .es_imagenet import ESImageNet
+from ..pictures.files import FileList, file_on_disk
+from ..pictures.layouts import NoLabelsError, Source, all_pictures
+from ..storage.locate import dataset_splits, find_dataset, open_store
+from .es_imagenet import ESImageNet, SampleNames
 from .odg_dataset import ODGDataset
 from .picture_folder import PictureFolder
+from .sample_files import SampleFiles
 
 
 def open_splits(
-    root: Path, odg: Mapping[str, Any], classes: Any = None
+    root: Path, odg: Mapping[str, Any], classes: Any = None, *, allow_unlabelled: bool = False
 ) -> dict[str, ESImageNet | ODGDataset]:
     """The "train" and "val" splits that `root` has, as datasets of frames.
 
     Pictures are converted by `ODG(**odg)` as they are read. Stored events must match `odg`.
+    With `allow_unlabelled`, pictures that have no classes are a "train" split with targets of -1.
     """
-    folder = find_dataset(root)
-    if folder is None:
-        converter, source = ODG(**odg, output="frames"), Source(root)
-        return {
-            split: ODGDataset(PictureFolder(source, split == "train", classes=classes), converter)
-            for split in source.splits
+    if folder := find_dataset(root):
+        splits: dict[str, Any] = {
+            split: ESImageNet(folder, split == "train", output="frames", classes=classes)
+            for split in dataset_splits(folder)
         }
-    splits: dict[str, Any] = {
-        split: ESImageNet(folder, split == "train", output="frames", classes=classes)
-        for split in dataset_splits(folder)
+        for dataset in splits.values():
+            dataset.odg.check_settings(odg, str(folder))
+        return splits
+    converter = ODG(**odg, output="frames")
+    try:
+        source = Source(root)
+    except NoLabelsError:
+        if not allow_unlabelled or classes is not None:
+            raise
+        source = Source(root, labelled=False)
+    return {
+        split: ODGDataset(PictureFolder(source, split == "train", classes=classes), converter)
+        for split in source.splits
     }
-    for dataset in splits.values():
-        dataset.odg.check_settings(odg, str(folder))
-    return splits
+
+
+def open_parts(source: Any, split: str | None) -> list[Any]:
+    """What `Samples` takes, as sequences: `SampleNames` for events, and any other for pictures."""
+    sample_file = SampleFiles()
+
+    def parts(item: Any) -> list[Any]:
+        if isinstance(item, ESImageNet):
+            return [item.data]
+        if isinstance(item, ODGDataset | PictureFolder):
+            return [item]
+        if not isinstance(item, str | os.PathLike):
+            return [[item]]
+        path = Path(item).expanduser()
+        if path.is_dir() or path.name.lower().endswith((".tar", ".parquet")):
+            return _folder_parts(path, split, sample_file)
+        if path.suffix.lower() == ".npz":
+            return [sample_file(path)]
+        path.stat()  # a missing file is named now, and not after the others' work
+        return [[file_on_disk(path, str(path))]]
+
+    if isinstance(source, list | tuple):
+        return [part for item in source for part in parts(item)]
+    is_one = isinstance(source, str | os.PathLike | ESImageNet) or not hasattr(source, "__len__")
+    return parts(source) if is_one or getattr(source, "ndim", 4) < 4 else [source]
+
+
+def _folder_parts(path: Path, split: str | None, sample_file: SampleFiles) -> list[Any]:
+    if folder := find_dataset(path):
+        stores = [
+            open_store(folder, name) for name in ([split] if split else dataset_splits(folder))
+        ]
+        return [SampleNames(store, np.arange(len(store.labels))) for store in stores]
+    try:
+        return [FileList(all_pictures(path, split))]
+    except FileNotFoundError:
+        if not (files := sorted(path.rglob("[!.]*.npz"))):
+            raise
+    return list(map(sample_file, files))

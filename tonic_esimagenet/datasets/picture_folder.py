@@ -1,7 +1,6 @@
 """Labelled pictures on disk as a dataset."""
 
 import os
-import pickle
 from array import array
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +9,19 @@ import numpy as np
 from PIL import Image
 
 from ..pictures.classes import class_names, select_classes
+from ..pictures.files import FileList, digest_files
 from ..pictures.layouts import Source
 
 
 class PictureFolder:
-    """The (PIL image, label) pairs of class folders, or of anything else that `convert` reads.
+    """The (PIL image, label) pairs of class folders, or of another layout that `convert` reads.
 
     Both splits number their classes alike. Class folders without splits are all training data.
     `classes` keeps a subset, as in `ESImageNet`.
+
+    Attributes:
+        classes, class_ids, targets: as in `ESImageNet`.
+        left_out: each file or folder that gives no picture, with the reason.
     """
 
     def __init__(
@@ -34,25 +38,27 @@ class PictureFolder:
         )
         if split not in source.splits:
             raise missing
-        kept = select_classes(source.class_ids, classes)
+        kept = select_classes(source.class_ids, classes) if source.class_ids else []
         self.class_ids = [source.class_ids[label] for label in kept]
         self.classes = class_names(self.class_ids)
-        new_labels = {label: position for position, label in enumerate(kept)}
-        # One buffer for all files, because forked workers would each copy a million objects.
-        self._files, self._starts, labels = bytearray(), array("q", [0]), []
+        new_labels = {label: position for position, label in enumerate(kept)} | {-1: -1}
+        self._files, labels = FileList(), array("q")
         for file, label in source.pictures(split):
             if label in new_labels:
-                self._files += pickle.dumps(file)
-                self._starts.append(len(self._files))
+                file.check_random_access()
+                self._files.append(file)
                 labels.append(new_labels[label])
         if not labels:
             raise missing
         self.targets = np.array(labels, np.int64)
+        self.left_out, source.skipped = source.skipped, []  # so that no entry is in both splits
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> tuple[Image.Image, int]:
-        row = range(len(self))[index]
-        file = pickle.loads(self._files[self._starts[row] : self._starts[row + 1]])
-        return file.picture(), int(self.targets[row])
+        return self._files[index].picture(), int(self.targets[index])
+
+    def digest(self) -> str:
+        """Changes with any picture's name, label or content."""
+        return digest_files(self._files, self.targets)

@@ -1,12 +1,17 @@
 """The files of a picture source, in folders or inside tar archives, in a fixed order."""
 
+import hashlib
 import io
 import os
+import pickle
 import tarfile
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import deflate
 from PIL import Image
 
 from .._support.errors import DamagedFileError
@@ -14,6 +19,7 @@ from .decoding import read_picture
 from .folders import is_hidden, is_picture_name, name_order, visible_entries
 
 MAX_FILE_BYTES = 2**30
+_DIGESTED_BYTES = 2**30
 
 
 class SourceFile(NamedTuple):
@@ -38,6 +44,46 @@ class SourceFile(NamedTuple):
 
     def picture(self) -> Image.Image:
         return read_picture(io.BytesIO(self.read()), self.name)
+
+    def check_random_access(self) -> None:
+        """Refuse what would stop a run in the middle of an epoch."""
+        if not self.size and not Path(self.path).exists():
+            raise FileNotFoundError(f"{self.path} is a link to nothing: mend it or remove it")
+
+
+class FileList(Sequence[SourceFile]):
+    """Files in one buffer, because forked workers would each copy a million objects."""
+
+    def __init__(self, files: Iterable[SourceFile] = ()) -> None:
+        self._buffer, self._starts = bytearray(), array("q", [0])
+        for file in files:
+            self.append(file)
+
+    def append(self, file: SourceFile) -> None:
+        self._buffer += pickle.dumps(file)
+        self._starts.append(len(self._buffer))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        return pickle.loads(self._buffer[self._starts[row] : self._starts[row + 1]])
+
+
+def digest_files(files: Iterable[SourceFile], labels: Iterable[int]) -> str:
+    """A hash of each file's name, label, size, and content or time of last change.
+
+    Content survives any copy, but ImageNet's takes long to read: past a GiB, times stand for it.
+    """
+    digest, total = hashlib.sha256(), 0
+    for file, label in zip(files, labels, strict=True):
+        total, mark = total + file.size, None
+        with suppress(OSError, DamagedFileError):  # it is reported when its turn comes
+            is_read = total <= _DIGESTED_BYTES
+            mark = deflate.crc32(file.read()) if is_read else int(Path(file.path).stat().st_mtime)
+        digest.update(ascii((file.name, int(label), file.size, mark)).encode())
+    return digest.hexdigest()
 
 
 def is_tar_name(name: str) -> bool:

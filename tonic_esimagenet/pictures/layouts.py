@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from .._support.errors import Skipped
@@ -18,15 +17,24 @@ _KAGGLE_FOLDERS = ("ILSVRC", "Data", "CLS-LOC")
 Classes = dict[str, Callable[[], Iterable[SourceFile]]]
 
 
+class NoLabelsError(FileNotFoundError):
+    """There are pictures, but nothing gives their classes."""
+
+
 class Source:
     """Labelled pictures. `skipped` gains the files that are passed over, as they are met."""
 
-    def __init__(self, path: Path, val_labels: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, val_labels: Path | None = None, *, labelled: bool = True
+    ) -> None:
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist")
         self.path = path
         self.skipped: list[Skipped] = []
         self.splits: dict[str, Classes] = {}
+        if not labelled:
+            self.splits, self.class_ids = {"train": {"": partial(self._unlabelled)}}, []
+            return
         root = _below_kaggle_folders(path.absolute())
         self._base = root if root.is_dir() else root.parent
         places = _split_places(root)
@@ -47,7 +55,9 @@ class Source:
                 self.splits["val"] = self._label(place, loose, val_labels)
                 val_labels = None
             elif loose:
-                raise ValueError(f"the pictures in {place} need class folders, such as cat/001.jpg")
+                raise NoLabelsError(
+                    f"the pictures in {place} need class folders, such as cat/001.jpg"
+                )
         if val_labels is not None:
             raise ValueError(f"{val_labels} has no use: {path} has no flat validation folder")
         for folder in class_folders(root).values() if places else ():
@@ -61,12 +71,16 @@ class Source:
 
     def pictures(self, split: str) -> Iterator[tuple[SourceFile, int]]:
         """A split's pictures with their labels, by class and then by name."""
-        for label, class_id in enumerate(self.class_ids):
+        for label, class_id in enumerate(self.class_ids) if self.class_ids else [(-1, "")]:
             for file in self.splits[split].get(class_id, list)():
                 if is_picture_name(file.base_name):
                     yield file, label
                 else:
                     self.skipped.append(Skipped(file.name, "not named as a picture", False))
+
+    def _unlabelled(self) -> Iterator[SourceFile]:
+        for file in all_pictures(self.path, "train"):
+            yield file._replace(name=file.name.removeprefix(f"{self.path}/"))
 
     def _are_strangers(self, place: Path, classes: Classes) -> bool:
         """Whether validation classes have nothing in common with the training classes."""
@@ -107,7 +121,7 @@ class Source:
             folders.append(self._base.parents[2])
         labels = labels or find_label_file(folders)
         if labels is None:
-            raise FileNotFoundError(
+            raise NoLabelsError(
                 f"the pictures in {place} have no classes: put them in class folders, such as "
                 "cat/001.jpg, or name their label file or ImageNet's devkit with --val-labels"
             )
@@ -141,26 +155,19 @@ def _split_places(root: Path) -> dict[str, Path]:
     return places
 
 
-def all_pictures(path: Path, split: str | None = None) -> list[tuple[SourceFile, str]]:
-    """Pictures that need not be labelled, each with its folder's name or else its own.
-
-    These are the one picture `path`, all in and below a folder, or failing that those in tars.
-    """
-    if path.is_file() and not is_tar_name(path.name):
-        return [(file_on_disk(path, str(path)), path.stem)]
-    top = split_folders(path).get(split) if split and path.is_dir() else path
-    files = folder_files(top, str(top)) if top and top.is_dir() else ()
-    found = [
-        (file, own.stem if (own := Path(file.path)).parent == top else own.parent.name)
-        for file in files
-        if is_picture_name(file.base_name)
-    ]
+def all_pictures(path: Path, split: str | None = None) -> Iterator[SourceFile]:
+    """The pictures in and below a folder or its `split`, or failing that those in tars."""
+    top = split_folders(path).get(split, path) if split and path.is_dir() else path
+    found = False
+    for file in folder_files(top, str(top)) if top.is_dir() else ():
+        if is_picture_name(file.base_name):
+            found = True
+            yield file
     if not found:
         source = Source(path)
-        pictures = (source.pictures(name) for name in source.splits if split in (None, name))
-        found = [(file, source.class_ids[label]) for file, label in chain(*pictures)]
+        for name in source.splits:
+            for file, _ in source.pictures(name) if split in (None, name) else ():
+                found = True
+                yield file
     if not found:
-        raise FileNotFoundError(
-            f"{path} holds neither {split or 'any'} pictures nor an event dataset"
-        )
-    return found
+        raise FileNotFoundError(f"{path} holds neither {split or 'any'} pictures nor events")
