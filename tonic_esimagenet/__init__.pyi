@@ -1,5 +1,7 @@
 from ._support.atomic import atomic_write as atomic_write
 from ._support.errors import DamagedFileError as DamagedFileError
+from ._support.errors import is_out_of_memory as is_out_of_memory
+from ._support.locks import locked as locked
 from ._support.workers import worker_count as worker_count
 from .datasets.es_imagenet import ESImageNet as ESImageNet
 from .datasets.odg_dataset import ODGDataset as ODGDataset

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from .errors import causes, is_full_disk
+
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -26,6 +28,8 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
         partial.replace(path)
     except BaseException as error:
         partial.unlink(missing_ok=True)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, str(partial)):
-            raise OSError(error.errno, error.strerror, str(path)) from error
+        # torch.save reports a full disk as a RuntimeError about positions.
+        cause = next(filter(is_full_disk, causes(error)), error)
+        if isinstance(cause, OSError) and cause.errno and cause.filename in (None, str(partial)):
+            raise OSError(cause.errno, cause.strerror, str(path)) from error
         raise

@@ -17,6 +17,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _TASKS_AHEAD = 8  # for each worker: enough to ride out a slow task, few enough for flat memory
+_MOST_ON_WINDOWS = 61  # a pool there refuses more
 _work: Callable[[Any], Any]
 
 
@@ -34,10 +35,10 @@ class Progress(tqdm):
 def worker_count(workers: int | None) -> int:
     """`workers`, or for None the number of cores that this process may use."""
     if workers is None:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        workers = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     if workers < 1:
         raise ValueError(f"workers is a whole number from 1, not {workers!r}")
-    return workers
+    return min(workers, _MOST_ON_WINDOWS) if sys.platform == "win32" else workers
 
 
 def map_in_order(
@@ -68,6 +69,7 @@ def _start_worker(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the command's handler
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
