@@ -183,7 +183,7 @@ def test_a_figure_has_every_step_and_shows_in_a_notebook():
         "all events",
         "Edge-Integral",
         "least squares",
-        *(f"step {n}" for n in range(1, 9)),
+        *(f"time step {n}" for n in range(1, 9)),
     ]
     assert figure._repr_png_().startswith(b"\x89PNG")
 
