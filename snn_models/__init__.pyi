@@ -7,7 +7,15 @@ from .networks.authors import load_authors_checkpoint as load_authors_checkpoint
 from .networks.checkpoint import load_checkpoint as load_checkpoint
 from .networks.factory import create_model as create_model
 from .networks.names import MODEL_NAMES as MODEL_NAMES
+from .training.comparison import compare as compare
 from .training.evaluation import evaluate as evaluate
-from .training.plots import plot_cost as plot_cost
+from .training.plots.accuracy import plot_class_accuracy as plot_class_accuracy
+from .training.plots.accuracy import plot_confusion as plot_confusion
+from .training.plots.accuracy import plot_evaluation as plot_evaluation
+from .training.plots.accuracy import plot_predictions as plot_predictions
+from .training.plots.accuracy import plot_time_steps as plot_time_steps
+from .training.plots.activity import plot_cost as plot_cost
+from .training.plots.activity import plot_firing_rates as plot_firing_rates
+from .training.plots.curves import plot_learning_curves as plot_learning_curves
 from .training.recipe import Recipe as Recipe
 from .training.start import train as train

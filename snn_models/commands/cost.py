@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from tonic_esimagenet.plots import save_figure
 
-        from ..training.plots import plot_cost
+        from ..training.plots.activity import plot_cost
 
         save_figure(plot_cost(cost), arguments.plot)
 
