@@ -4,7 +4,6 @@ from .layers.fire import Fire as Fire
 from .layers.neurons import LIAF as LIAF
 from .layers.neurons import LIF as LIF
 from .networks.authors import load_authors_checkpoint as load_authors_checkpoint
-from .networks.checkpoint import load_checkpoint as load_checkpoint
 from .networks.factory import create_model as create_model
 from .networks.names import MODEL_NAMES as MODEL_NAMES
 from .training.comparison import compare as compare
@@ -19,3 +18,4 @@ from .training.plots.activity import plot_firing_rates as plot_firing_rates
 from .training.plots.curves import plot_learning_curves as plot_learning_curves
 from .training.recipe import Recipe as Recipe
 from .training.start import train as train
+from .training.trained import load_checkpoint as load_checkpoint

@@ -19,12 +19,14 @@ from ..networks.checkpoint import (
     NotACheckpointError,
     checkpoint_file,
     read_checkpoint,
-    restore_model,
 )
 from ..networks.resnet import ResNet
-from .data import Data, Inputs, describe, loader, open_data, spread_rows
+from .classifier import Classifier
+from .data import Data, describe, open_data, spread_rows
 from .hardware import Hardware, connect
+from .inputs import Inputs, loader
 from .scores import averages, no_scores, score
+from .trained import restore_model
 
 BATCH_SIZE = 32
 _FIRING_SAMPLES = 8
@@ -104,12 +106,10 @@ def measure(
     batches = [rows[start : start + batch_size] for start in rows[::batch_size]]
     own = loader(inputs, batches[hardware.rank :: hardware.processes], hardware.device, workers)
     sums = no_scores(hardware.device)
-    model.eval()
-    for frames, labels in tqdm(
-        own, "evaluating", leave=False, disable=not (progress and hardware.leads)
-    ):
-        labels = (labels if relabel is None else relabel[labels]).to(hardware.device)
-        logits = model(frames.to(hardware.device, non_blocking=True))
+    network = Classifier(model.eval())
+    for batch in tqdm(own, "evaluating", leave=False, disable=not (progress and hardware.leads)):
+        labels = batch.labels if relabel is None else relabel.to(hardware.device)[batch.labels]
+        logits = network(batch.frames, batch.lengths).mean()
         sums += score(logits, labels, functional.cross_entropy(logits, labels))
     return averages(hardware.total(sums).tolist())
 
@@ -118,7 +118,7 @@ def spread_samples(inputs: Inputs, count: int, device: torch.device | str) -> It
     """Up to `count` samples from all over the data, in small batches."""
     rows = spread_rows(len(inputs), count)
     batches = [rows[start : start + 4] for start in range(0, len(rows), 4)]
-    return (frames.to(device) for frames, _ in loader(inputs, batches, torch.device(device), 0))
+    return (batch.frames for batch in loader(inputs, batches, torch.device(device), 0))
 
 
 def sample_firing_rates(model: nn.Module, inputs: Inputs, device: torch.device) -> dict[str, float]:

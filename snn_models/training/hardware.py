@@ -2,12 +2,15 @@
 
 import atexit
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
-from tonic_esimagenet import worker_count
+from tonic_esimagenet import is_out_of_memory, worker_count
 
 from ..fused.cpu.kernels.simd import CPU_FEATURES
 
@@ -24,6 +27,21 @@ class Hardware:
     def leads(self) -> bool:
         """Whether this is the one process that writes and prints."""
         return self.rank == 0
+
+    @contextmanager
+    def in_use(self, remedy: str = "lower --batch-size") -> Iterator[None]:
+        """Set torch up for this device, with float32 that is not TF32, and put it back after."""
+        with ExitStack() as restore:
+            if self.device.type == "cuda":
+                restore.enter_context(torch.cuda.device(self.device))
+                _set(restore, torch.backends.cudnn, "benchmark", True)
+            _forbid_tf32(restore)
+            try:
+                yield
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise MemoryError(f"out of memory on {self.device}: {remedy}") from error
 
     def total(self, values: Tensor) -> Tensor:
         """The sum over all processes."""
@@ -63,15 +81,29 @@ class Hardware:
 def connect(device_name: str | None) -> Hardware:
     """Choose the device and, under `torchrun`, join the other processes."""
     device = _device(device_name)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
     if "TORCHELASTIC_RUN_ID" in os.environ and not distributed.is_initialized():
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(_disconnect)  # not sooner: under torchrun, joining a second time hangs
     if distributed.is_available() and distributed.is_initialized():
         return Hardware(device, distributed.get_rank(), distributed.get_world_size())
     return Hardware(device)
+
+
+def _forbid_tf32(restore: ExitStack) -> None:
+    cudnn: Any = torch.backends.cudnn
+    try:
+        _set(restore, cudnn, "allow_tf32", False)
+        if (matmul := torch.get_float32_matmul_precision()) != "highest":
+            restore.callback(torch.set_float32_matmul_precision, matmul)
+            torch.set_float32_matmul_precision("highest")
+    except RuntimeError:  # the program uses torch 2.9's settings, which do not mix with those
+        for backend in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul):
+            _set(restore, backend, "fp32_precision", "ieee")
+
+
+def _set(restore: ExitStack, backend: Any, name: str, value: Any) -> None:
+    restore.callback(setattr, backend, name, getattr(backend, name))
+    setattr(backend, name, value)
 
 
 def _disconnect() -> None:

@@ -32,7 +32,7 @@ class Learner:
         sums = no_scores(self.device)
         self.optimizer.zero_grad()
         for remaining in reversed(range(self.recipe.accumulate)):
-            frames, labels = (part.to(self.device, non_blocking=True) for part in next(batches))
+            frames, labels = (part.to(self.device, non_blocking=True) for part in next(batches)[:2])
             defers_sync = remaining and self.network is not self.model
             with self.network.no_sync() if defers_sync else nullcontext():
                 with (

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from . import run_folder
-from .data import Inputs, loader
 from .evaluation import BATCH_SIZE, measure, sample_firing_rates
 from .hardware import Hardware
+from .inputs import Inputs, loader
 from .learner import Learner
 from .report import Report
 from .run_folder import Progress

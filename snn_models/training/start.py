@@ -1,6 +1,7 @@
 """From a user's arguments to a run, new or resumed."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -12,20 +13,24 @@ import torch
 
 from tonic_esimagenet import imagenet_ids
 
-from ..networks.checkpoint import FILE_NAME, restore_model
+from ..networks.checkpoint import FILE_NAME
 from ..networks.factory import create_model
 from ..networks.names import MODELS, model_kind
 from ..networks.pretrained import fit_norms_to_spikes, load_imagenet_weights
 from ..networks.resnet import ResNet
 from . import run_folder
-from .data import Data, Inputs, augmentations, describe, fingerprint, open_data
+from .augmentation import augmentations
+from .data import Data, describe, open_data, spread_rows
 from .hardware import connect
+from .inputs import Inputs
 from .learner import Learner
 from .loop import Run
 from .recipe import Recipe, named_recipe, plain
 from .run_folder import Progress
+from .trained import restore_model
 
 CHECKPOINT_SECONDS = 120
+_FINGERPRINT_SAMPLES = 16
 
 
 def train(
@@ -83,7 +88,7 @@ def train(
     folder = Path(out).expanduser()
 
     hardware = connect(device)
-    with run_folder.claim(folder) if hardware.leads else nullcontext():
+    with hardware.in_use(), run_folder.claim(folder) if hardware.leads else nullcontext():
         batches = hardware.processes * recipe.accumulate
         if len(training) < batches:
             raise ValueError(f"{len(training)} samples cannot fill the {batches} batches of a step")
@@ -123,6 +128,14 @@ def train(
             progress,
         )
         return run.finish()
+
+
+def fingerprint(dataset: Any, *, with_frames: bool) -> str:
+    """Tells datasets apart by their labels and a few samples, however they are stored."""
+    checksum = zlib.crc32(np.asarray(dataset.targets, np.int64).tobytes())
+    for row in spread_rows(len(dataset), _FINGERPRINT_SAMPLES if with_frames else 0).tolist():
+        checksum = zlib.crc32(dataset[row][0].tobytes(), checksum)
+    return f"{len(dataset)} samples, checksum {checksum:08x}"
 
 
 def _inputs(

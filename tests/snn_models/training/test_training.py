@@ -16,7 +16,7 @@ from snn_models import Recipe, evaluate, load_checkpoint, train
 from snn_models.commands import main
 from snn_models.networks.resnet import ResNet
 from snn_models.training import run_folder
-from snn_models.training.data import augmentations
+from snn_models.training.augmentation import augmentations
 from snn_models.training.learner import Learner
 from snn_models.training.recipe import named_recipe
 from tonic_esimagenet import ODG, ESImageNet, convert
@@ -190,8 +190,8 @@ def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes((run / "checkpoint.pt").read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"checkpoint\.pt: cut off"):
         load_checkpoint(path)
-    torch.save({"format": "snn-models checkpoint", "version": 2}, path)
-    with pytest.raises(ValueError, match="version 2 needs a newer"):
+    torch.save({"format": "snn-models checkpoint", "version": 3}, path)
+    with pytest.raises(ValueError, match="version 3 needs a newer"):
         load_checkpoint(tmp_path)
 
 
