@@ -10,6 +10,7 @@ from .datasets.picture_folder import PictureFolder as PictureFolder
 from .datasets.samples import Samples as Samples
 from .odg.events import EVENT_DTYPE as EVENT_DTYPE
 from .odg.events import STEP_US as STEP_US
+from .odg.events import check_event_counts as check_event_counts
 from .odg.paths import make_path as make_path
 from .odg.transform import ODG as ODG
 from .pictures.classes import class_names as class_names
@@ -24,8 +25,10 @@ from .transforms.augment import RandomStepCount as RandomStepCount
 from .transforms.augment import RandomStepCrop as RandomStepCrop
 from .transforms.augment import RandomStepSubset as RandomStepSubset
 from .transforms.augment import ShuffleSteps as ShuffleSteps
+from .transforms.compose import Compose as Compose
 from .transforms.framing import ToStepFrames as ToStepFrames
 from .transforms.framing import as_frames as as_frames
 from .transforms.reconstruction import EdgeIntegral as EdgeIntegral
 from .transforms.reconstruction import LeastSquares as LeastSquares
 from .transforms.reconstruction import reconstructions as reconstructions
+from .transforms.resized_crop import RandomResizedCrop as RandomResizedCrop

@@ -22,9 +22,10 @@ from ._support.figures import (
 from .analysis import EntropyComparison, EventStatistics, Fidelity
 from .analysis.alignment import shared_region
 from .analysis.event_rates import SWEEP_THRESHOLDS
-from .odg.brightness import Picture, colours
+from .odg.brightness import colours
 from .odg.events import EVENT_DTYPE, STEP_US, check_frames
 from .odg.paths import RELEASE_STEPS
+from .odg.pixels import Picture
 from .odg.transform import ODG
 from .transforms.framing import ToStepFrames, as_frames
 from .transforms.reconstruction import reconstructions
@@ -54,7 +55,7 @@ _GIF_FRAME_MS = 150
 def plot_picture(picture: Picture, odg: ODG | None = None, title: str = "") -> Figure:
     """A picture, its events in each time step, and both reconstructions."""
     odg = odg or ODG()
-    scaled = colours(picture, odg.geometry.scaled_size)
+    scaled = colours(picture, odg.geometry)
     seen = np.full((*odg.sensor_size[1::-1], 3), 255, np.uint8)
     on_sensor, in_picture = shared_region(odg, scaled[..., 0])
     seen[on_sensor] = scaled[in_picture]

@@ -84,7 +84,7 @@ def _entropies(
     pictures: Pictures, methods: list[tuple[ODG, EdgeIntegral]], index: int
 ) -> list[float]:
     picture, geometry = pictures[index], pictures.odg.geometry
-    grey = luma(picture, geometry.scaled_size).astype(np.int32)
+    grey = luma(picture, geometry).astype(np.int32)
     grey = grey[shared_region(pictures.odg, grey)[1]]
     entropies = [entropy_2d(grey * count // 256) for count in GREY_LEVELS]
     values: dict[tuple[int, int], np.ndarray] = {}  # nearly all paths scale a picture alike

@@ -7,7 +7,7 @@ from typing import Any
 from .._support.errors import DamagedFileError
 from .._support.workers import Progress, map_in_order, worker_count
 from ..datasets.samples import Samples
-from ..odg.brightness import Picture
+from ..odg.pixels import Picture
 from ..odg.transform import ODG
 
 Subject = Any  # whatever `Samples` takes

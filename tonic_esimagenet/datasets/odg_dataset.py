@@ -3,8 +3,7 @@
 import os
 from typing import Any
 
-from PIL import Image, ImageOps
-
+from ..odg.pixels import as_shown
 from ..odg.transform import ODG
 from .event_dataset import EventDataset, Transform
 
@@ -15,7 +14,7 @@ class ODGDataset(EventDataset):
     Args:
         pictures: anything with a length that gives (picture, target) for an index.
         odg: the conversion. Its `output` decides between events and frames.
-        image_transform: applied to the upright picture before ODG, for augmentation.
+        image_transform: applied to the upright, opaque picture before ODG, for augmentation.
         transform, target_transform, transforms: as in `ESImageNet`.
     """
 
@@ -53,7 +52,5 @@ class ODGDataset(EventDataset):
         """The picture that ODG gets, and its target."""
         picture, target = self.data[index]
         if self.image_transform is not None:
-            if isinstance(picture, Image.Image):
-                picture = ImageOps.exif_transpose(picture)  # a tensor would lose the orientation
-            picture = self.image_transform(picture)
+            picture = self.image_transform(as_shown(picture))
         return picture, target

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..odg.brightness import Picture
+from ..odg.pixels import Picture
 from ..odg.transform import ODG
 from ..pictures.classes import class_names
 from ..pictures.decoding import read_picture

@@ -1,5 +1,6 @@
 """The two forms of a sample, events and frames, and the ways between them."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +29,19 @@ def check_frames(frames: Any, steps: int | None = None) -> np.ndarray:
     return frames
 
 
+def check_event_counts(counts: Iterable[int], name: object) -> int:
+    """How many of some pictures of the source `name` gave no events. If most did, an error."""
+    is_empty = [count == 0 for count in counts]
+    empty = int(sum(is_empty))
+    if 2 * empty > len(is_empty):
+        raise ValueError(
+            f"{name}: {empty:,} of {len(is_empty):,} pictures give no events. They are probably "
+            "too dark or too flat, as 10-bit to 14-bit data in 16-bit files is. Scale their "
+            "values to the file's full range (12-bit by 16), or lower the threshold"
+        )
+    return empty
+
+
 def frames_to_events(frames: np.ndarray) -> np.ndarray:
     """One event for each set pixel of uint8 (T, 2, H, W) frames, sorted by time."""
     steps, _, height, width = frames.shape
@@ -44,7 +58,7 @@ def events_to_frames(events: np.ndarray, steps: int, height: int, width: int) ->
     if stray != ALL_VALID:
         event = ", ".join(f"{field}={events[field][stray]}" for field in "xytp")
         raise ValueError(
-            f"event {stray} ({event}) lies outside {steps} steps of {STEP_US} µs on a "
+            f"event {stray} ({event}) lies outside {steps} time steps of {STEP_US} µs on a "
             f"{width}×{height} sensor with polarities 0 and 1: check sensor_size and steps"
         )
     return frames

@@ -36,7 +36,7 @@ class Geometry:
 
     def __init__(self, size: int | Sequence[int] | None, path: Positions) -> None:
         self.is_release = size is None
-        self.width, self.height = _sensor_sides(_RELEASE_SENSOR_SIDE if size is None else size)
+        self.width, self.height = sensor_sides(_RELEASE_SENSOR_SIDE if size is None else size)
         # Along each axis, events lie from `_first` up to `_overhang` past the picture's length.
         axes = [list(pairwise(axis)) for axis in zip(*path, strict=True)]
         self._first = [min(map(max, moves)) for moves in axes]
@@ -76,7 +76,7 @@ class Geometry:
         )
 
 
-def _sensor_sides(size: int | Sequence[int]) -> tuple[int, int]:
+def sensor_sides(size: int | Sequence[int]) -> tuple[int, int]:
     try:
         sides = list(size) if hasattr(size, "__len__") else [size, size]  # type: ignore[arg-type]
         if len(sides) == 3 and sides[2] == 2:  # a Tonic sensor_size

@@ -8,9 +8,15 @@ from .geometry import Window
 
 
 @kernel
-def sample_brightest(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The largest channel of (H, W, 1 or 3) `pixels` at the given rows and columns."""
+def sample_brightest(
+    pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The largest colour channel of (H, W, 1, 3 or 4) `pixels` at the given rows and columns.
+
+    With four channels, the second result is the least alpha there.
+    """
     value = np.empty((len(rows), len(columns)), pixels.dtype)
+    least = pixels[rows[0], columns[0], -1]
     for i in range(len(rows)):
         row = pixels[rows[i]]
         if i and rows[i] == rows[i - 1]:
@@ -19,11 +25,16 @@ def sample_brightest(pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray) 
         elif pixels.shape[2] == 1:
             for j in range(len(columns)):
                 value[i, j] = row[columns[j], 0]
+        elif pixels.shape[2] == 3:
+            for j in range(len(columns)):
+                column = columns[j]
+                value[i, j] = max(row[column, 0], row[column, 1], row[column, 2])
         else:
             for j in range(len(columns)):
                 column = columns[j]
                 value[i, j] = max(row[column, 0], row[column, 1], row[column, 2])
-    return value
+                least = min(least, row[column, 3])
+    return value, least
 
 
 @kernel

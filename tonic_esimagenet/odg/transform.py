@@ -8,12 +8,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from .brightness import Picture, brightness
+from .brightness import brightness, smooth_colours
 from .events import Output, check_output, frames_to_events
 from .geometry import Geometry, Window
 from .paths import PathLike, Positions, resolve_path
 from .pixel_kernels import fire
+from .pixels import MID_GREY, Picture
 
 MAX_FRAME_BYTES = 2**30
 
@@ -58,7 +60,7 @@ class ODG:
         if hasattr(self.size, "__len__"):
             object.__setattr__(self, "size", (geometry.width, geometry.height))
         if self.steps * math.prod(self.sensor_size) > MAX_FRAME_BYTES:
-            raise ValueError(f"{self.steps} steps at size {self.size} pass 1 GiB a sample")
+            raise ValueError(f"{self.steps} time steps at size {self.size} pass 1 GiB a sample")
 
     @property
     def sensor_size(self) -> tuple[int, int, int]:
@@ -94,7 +96,16 @@ class ODG:
 
     def brightness(self, picture: Picture) -> np.ndarray:
         """The scaled uint8 (height, width) picture that is moved along the path."""
-        return brightness(picture, self.geometry.scaled_size)
+        return brightness(picture, self.geometry)
+
+    def colours(self, picture: Picture) -> np.ndarray:
+        """uint8 (3, H, W): what the sensor sees from mid-path, scaled bicubically, on mid-grey."""
+        image = smooth_colours(picture, self.geometry)
+        sensor = self.geometry.sensor(image.height, image.width)
+        down, right = (max(axis) // 2 for axis in zip(*self.positions, strict=True))
+        seen = Image.new("RGB", (sensor.width, sensor.height), (MID_GREY,) * 3)
+        seen.paste(image, (right - sensor.left, down - sensor.top))
+        return np.stack([np.asarray(band) for band in seen.split()])
 
     def render(self, value: np.ndarray, window: Window) -> np.ndarray:
         """The frames that a window of the canvas sees of a result of `brightness`."""

@@ -1,6 +1,5 @@
 """Random transforms of frames (T, 2, H, W) or of events. None changes its input."""
 
-import secrets
 import sys
 import zlib
 from dataclasses import dataclass, field
@@ -20,8 +19,8 @@ class Augmentation:
 
     Args:
         sensor_size, steps: describe events. Frames carry both in their shape.
-        seed: starts the random numbers; by default torch's seed does. A DataLoader's worker mixes
-            in its own, which differs between workers and epochs, and follows `torch.manual_seed`.
+        seed: starts random numbers of the transform's own, into which a DataLoader's worker mixes
+            its seed. By default they come from torch, and so repeat after `torch.manual_seed`.
     """
 
     sensor_size: tuple[int, int, int] | None = None
@@ -37,33 +36,37 @@ class Augmentation:
         if sample.dtype.names is None:
             steps, _, height, width = check_frames(sample).shape
             return rearrange_frames(sample, self._plan(rng, steps, height, width))
+        height, width = self._checked_sides(sample)
+        return rearrange_events(sample, self._plan(rng, self.steps, height, width), width)
+
+    def _checked_sides(self, events: np.ndarray) -> tuple[int, int]:
         if self.sensor_size is None:
             raise ValueError(f"{type(self).__name__} needs sensor_size= to work on events")
         width, height, _ = self.sensor_size
         for name, end in (("x", width), ("y", height), ("t", self.steps * STEP_US)):
-            if len(sample) and not 0 <= sample[name].min() <= sample[name].max() < end:
+            if len(events) and not 0 <= events[name].min() <= events[name].max() < end:
                 raise ValueError(f"events' {name} must be 0 to {end - 1}: check sensor_size, steps")
-        return rearrange_events(sample, self._plan(rng, self.steps, height, width), width)
+        return height, width
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         raise NotImplementedError
 
     def _stream(self) -> np.random.Generator:
         torch = sys.modules.get("torch")  # never imported from here
+        if self.seed is None:
+            drawn = int(torch.randint(2**63 - 1, (), device="cpu")) if torch else None
+            return np.random.default_rng(drawn)
         worker = torch.utils.data.get_worker_info() if torch else None
         key = worker.seed + 1 if worker else 0
         if key not in self._streams:
-            usual = torch.initial_seed() if torch else secrets.randbits(64)
             kind = zlib.crc32(type(self).__name__.encode())
-            self._streams[key] = np.random.default_rng(
-                [usual if self.seed is None else self.seed, kind, key]
-            )
+            self._streams[key] = np.random.default_rng([self.seed, kind, key])
         return self._streams[key]
 
 
 @dataclass(frozen=True)
 class ShuffleSteps(Augmentation):
-    """Puts the steps in a random order. `EdgeIntegral` no longer applies afterwards."""
+    """Puts the time steps in a random order. `EdgeIntegral` no longer applies afterwards."""
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         return Plan([Origin(step) for step in rng.permutation(steps).tolist()], height, width)
@@ -71,33 +74,37 @@ class ShuffleSteps(Augmentation):
 
 @dataclass(frozen=True)
 class RandomStepCount(Augmentation):
-    """Keeps the first n steps, for a random n from `least` on. `PadTensors` batches the frames."""
+    """Keeps the first n time steps, for a random n from `least` on. `PadTensors` batches them."""
 
     least: int = 4
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         if not 1 <= self.least <= steps:
-            raise ValueError(f"least must be 1 to the sample's {steps} steps, not {self.least}")
+            raise ValueError(
+                f"least must be 1 to the sample's {steps} time steps, not {self.least}"
+            )
         count = rng.integers(self.least, steps, endpoint=True)
         return Plan([Origin(step) for step in range(count)], height, width)
 
 
 @dataclass(frozen=True)
 class RandomStepSubset(Augmentation):
-    """Keeps `count` random steps, in their order, which become steps 0 to `count` - 1."""
+    """Keeps `count` random time steps, in their order, and numbers them from 0."""
 
     count: int
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         if self.count not in range(1, steps + 1):
-            raise ValueError(f"count must be 1 to the sample's {steps} steps, not {self.count!r}")
+            raise ValueError(
+                f"count must be 1 to the sample's {steps} time steps, not {self.count!r}"
+            )
         kept = sorted(rng.choice(steps, int(self.count), replace=False).tolist())
         return Plan([Origin(step) for step in kept], height, width)
 
 
 @dataclass(frozen=True)
 class RandomStepCrop(Augmentation):
-    """Crops each step to `size`, a side or (width, height), at a random place of its own."""
+    """Crops each time step to `size`, a side or (width, height), at a random place of its own."""
 
     size: int | tuple[int, int]
 
@@ -137,21 +144,31 @@ class RandomFlip(Augmentation):
     def __post_init__(self) -> None:
         if not 0 <= self.p <= 1:
             raise ValueError(f"p is a probability, not {self.p}")
-        if self.path is not None and mirrored_steps(resolve_path(self.path)) is None:
+        if self.path is not None and not self.can_follow(self.path):
             raise ValueError("this path lacks the mirror images of its moves: pass path=None")
+
+    @staticmethod
+    def can_follow(path: PathLike) -> bool:
+        """Whether the mirror image of each of the path's moves is on it too, as a flip needs."""
+        return _mirrored_steps(resolve_path(path)) is not None
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         in_place = tuple(Origin(step) for step in range(steps))
-        mirrored = self.path is not None and mirrored_steps(resolve_path(self.path))
-        if mirrored and len(mirrored) != steps:
-            raise ValueError(f"the path has {len(mirrored)} steps, but the sample has {steps}")
+        mirrored = self.path is not None and _mirrored_steps(resolve_path(self.path))
+        if mirrored:
+            check_path_length(len(mirrored), steps)
         if rng.random() >= self.p:
             return Plan(in_place, height, width)
         return Plan(mirrored or in_place, height, width, mirror=True)
 
 
+def check_path_length(moves: int, steps: int) -> None:
+    if moves != steps:
+        raise ValueError(f"the path has {moves} time steps, but the sample has {steps}")
+
+
 @cache
-def mirrored_steps(path: Positions) -> tuple[Origin, ...] | None:
+def _mirrored_steps(path: Positions) -> tuple[Origin, ...] | None:
     """For each step, one whose mirror image makes the same move. None if some step has none."""
     reach = max(column for _, column in path)
     offers = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..odg.events import STEP_US
+from .frame_kernels import as_unsigned, copy_plane
 
 
 class Origin(NamedTuple):
@@ -26,12 +27,10 @@ class Plan(NamedTuple):
 
 def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
     result = np.zeros((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
-    for target, (step, down, right, swap) in zip(result, plan.origins, strict=True):
-        origin = frames[step, :: -1 if swap else 1, :, :: -1 if plan.mirror else 1]
-        origin = origin[:, max(-down, 0) :, max(-right, 0) :]
-        target = target[:, max(down, 0) :, max(right, 0) :]
-        _, rows, columns = map(min, origin.shape, target.shape)
-        target[:, :rows, :columns] = origin[:, :rows, :columns]
+    sources = as_unsigned(frames)
+    for planes, (step, down, right, swap) in zip(as_unsigned(result), plan.origins, strict=True):
+        for polarity in range(2):
+            copy_plane(sources[step, polarity ^ swap], down, right, plan.mirror, planes[polarity])
     return result
 
 

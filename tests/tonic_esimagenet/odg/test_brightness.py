@@ -19,7 +19,7 @@ FORMS = {
     "one channel last": GREY[..., None],
     "one channel first": GREY[None],
     "channels first": RGB.transpose(2, 0, 1),
-    "with alpha": np.dstack([RGB, 255 - GREY]),
+    "opaque": np.dstack([RGB, np.full_like(GREY, 255)]),
     "backwards strides": RGB[::-1, ::-1].copy()[::-1, ::-1],
     "fortran": np.asfortranarray(RGB),
     "uint16": RGB * np.uint16(257),

@@ -60,7 +60,7 @@ def test_a_subset_is_any_steps_in_their_order():
     kept = {tuple(subset(numbered)[:, 0, 0, 0]) for _ in range(100)}
     assert kept == set(combinations(range(4), 2))
     for count in (0, 5):
-        with pytest.raises(ValueError, match="1 to the sample's 4 steps"):
+        with pytest.raises(ValueError, match="1 to the sample's 4 time steps"):
             RandomStepSubset(count)(numbered)
 
 
@@ -121,3 +121,25 @@ def test_seeded_yet_different_between_workers_and_epochs(workers):
     first = two_epochs()
     assert len(set(first)) == 8
     assert two_epochs() == first
+
+
+def test_torchs_seed_repeats_the_same_transform_without_workers():
+    shift = RandomShift(8)
+
+    def epoch(seed):
+        torch.manual_seed(seed)
+        return [shift(FRAMES).tobytes() for _ in range(4)]
+
+    assert epoch(3) == epoch(3) != epoch(4)
+    assert len(set(epoch(3))) == 4
+
+
+def test_a_flip_knows_which_paths_it_can_follow():
+    assert [RandomFlip.can_follow(path) for path in ("odg", "saccade")] == [True, False]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float16, np.float32, np.int64])
+def test_frames_of_any_dtype_and_strides(dtype):
+    moved = RandomFlip(1)(np.asfortranarray(FRAMES.astype(dtype)))
+    assert moved.dtype == dtype
+    assert np.array_equal(moved, RandomFlip(1)(FRAMES))
