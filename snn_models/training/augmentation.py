@@ -10,7 +10,6 @@ from tonic_esimagenet.transforms.augment import (
     RandomStepCrop,
     RandomStepSubset,
     ShuffleSteps,
-    mirrored_steps,
 )
 
 from .recipe import Recipe
@@ -25,7 +24,7 @@ def augmentations(recipe: Recipe, odg: ODG) -> list[Augmentation]:
     cropped = int(side * _CROPPED_SHARE)
     known = {
         # A path that cannot be mirrored would show the network moves that it never meets again.
-        "flip": mirrored_steps(odg.positions) and RandomFlip(path=odg.positions),
+        "flip": RandomFlip.can_follow(odg.positions) and RandomFlip(path=odg.positions),
         "shift": RandomShift(math.ceil(side * _SHIFT_SHARE)),
         "shuffle": ShuffleSteps(),
         "crop": RandomStepCrop((width - cropped, height - cropped)),

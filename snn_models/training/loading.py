@@ -5,7 +5,7 @@ workers' shared memory and on to a GPU.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 class Batch(NamedTuple):
     frames: Tensor
     labels: Tensor
-    lengths: Tensor | None  # each sample's time steps, where they differ; zeros follow them
+    lengths: Tensor | None  # each sample's own time steps, if any was padded; stays on the CPU
     extras: list[Tensor]
 
 
@@ -27,13 +27,14 @@ class Loader:
 
     def __init__(
         self, dataset: Any, batches: Iterable[Any], device: torch.device, workers: int,
-        seed: int = 0,
+        seed: int = 0, worker_init_fn: Callable[[int], None] | None = None,
     ) -> None:  # fmt: skip
         self.device = device
         self._loader = DataLoader(
             _Packing(dataset, as_bits=workers > 0 or device.type != "cpu"),
             batch_sampler=batches,
             num_workers=workers,
+            worker_init_fn=worker_init_fn,
             collate_fn=_collate,
             pin_memory=device.type == "cuda",
             generator=torch.Generator().manual_seed(seed),
@@ -42,12 +43,13 @@ class Loader:
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
+        """Closing this stops the workers."""
         for frames, lengths, (labels, *extras) in self._loader:
             yield Batch(
                 frames._replace(values=self._moved(frames.values)).unpacked(),
                 self._moved(labels),
-                None if lengths is None else self._moved(lengths),
+                lengths,
                 [self._moved(extra) for extra in extras],
             )
 
