@@ -21,7 +21,7 @@ from ..odg.transform import ODG
 from ..pictures.files import SourceFile
 from ..pictures.layouts import Source
 from ..storage.manifest import Manifest
-from ..storage.writer import Sample
+from ..storage.store import Sample
 from .destination import check_destination
 from .job import Chunk, chunked, is_probed, run_job
 

@@ -19,8 +19,8 @@ from .._support.atomic import atomic_write
 from .._support.errors import Skipped
 from .._support.workers import Progress, map_in_order
 from ..storage.manifest import Manifest, write_manifest
-from ..storage.npz_writer import NpzWriter
-from ..storage.writer import Row, Sample, Writer
+from ..storage.release import ReleaseWriter
+from ..storage.store import Row, Sample, Writer
 from .destination import SCRATCH_NAME, claim
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 6, 64
@@ -110,7 +110,7 @@ def run_job(
 
 def _writer(folder: Path, job: Manifest) -> Writer:
     if job.layout == "npz":
-        return NpzWriter(folder, folder / SCRATCH_NAME, job.odg)
+        return ReleaseWriter(folder, folder / SCRATCH_NAME, job.odg)
     from ..storage.packed_writer import PackedWriter  # only this layout needs pyarrow
 
     return PackedWriter(folder, folder / SCRATCH_NAME, job.odg)

@@ -12,8 +12,7 @@ from .._support.errors import DamagedFileError, Skipped
 from .._support.workers import worker_count
 from ..storage.locate import dataset_folder, dataset_splits, open_store
 from ..storage.manifest import Manifest
-from ..storage.store import Store, read_canvas
-from ..storage.writer import Sample
+from ..storage.store import Sample, Store, read_canvas
 from .destination import check_destination
 from .job import Chunk, chunked, is_probed, run_job
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from .._support.atomic import atomic_write
 from .codec import Codec
 from .packed import index_path, sample_offsets, shard_name, write_index, write_shard
-from .writer import Row, Sample, Writer, has_length
+from .store import Row, Sample, Writer, has_length
 
 CHUNKS_PER_SHARD = 256
 

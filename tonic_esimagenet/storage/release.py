@@ -2,17 +2,19 @@
 
 import json
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from .._support.atomic import atomic_write
 from .._support.errors import DamagedFileError
 from ..odg.event_kernels import ALL_VALID, list_stored, mark_stored, pack_planes
 from ..odg.geometry import Window
 from ..odg.transform import ODG
 from .label_list import read_label_list
-from .npz import read_npz
-from .store import number_ranges
+from .npz import npz_bytes, read_npz
+from .store import Row, Sample, Writer, has_length, number_ranges
 
 POLARITY_KEYS = ("neg", "pos")
 
@@ -77,6 +79,28 @@ class ReleaseStore:
         except ValueError as error:
             raise DamagedFileError(f"{path}: {error}") from error
         return frames
+
+
+class ReleaseWriter(Writer):
+    def write(self, split: str, chunk: int, samples: Iterable[Sample]) -> list[Row]:
+        rows, comment = [], settings_comment(self.odg)
+        for sample in samples:
+            data = npz_bytes(stored_events(sample.frames), comment)
+            path = self.folder / split / sample.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Waiting for the disk would take longer than the conversion. `holds` makes up for it.
+            with atomic_write(path, sync=False) as file:
+                file.write(data)
+            rows.append(Row.of(sample, data))
+        return rows
+
+    def holds(self, split: str, chunk: int, rows: list[Row]) -> bool:
+        return all(has_length(self.folder / split / row.name, row.length) for row in rows)
+
+    def finish(self, split: str, chunks: Iterable[list[Row]]) -> None:
+        with atomic_write(label_list_path(self.folder, split)) as file:
+            for rows in chunks:
+                file.writelines(" ".join(map(str, row[:4])).encode() + b"\n" for row in rows)
 
 
 def _unsigned_triples(key: str, array: np.ndarray) -> np.ndarray:

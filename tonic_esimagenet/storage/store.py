@@ -1,7 +1,12 @@
-"""What `ESImageNet` needs of a storage format."""
+"""What a storage format does: serve samples, and be written a chunk at a time by workers."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
+import deflate
 import numpy as np
 
 from ..odg.geometry import Window
@@ -26,6 +31,51 @@ class Store(Protocol):
 
     def read(self, index: int, window: Window) -> np.ndarray:
         """uint8 frames (T, 2, window.height, window.width), or a `DamagedFileError`."""
+
+
+class Sample(NamedTuple):
+    name: str
+    label: int
+    height: int
+    width: int
+    frames: np.ndarray  # of the canvas
+
+
+class Row(NamedTuple):
+    """A sample that is on disk, with the length and checksum of its bytes."""
+
+    name: str
+    label: int
+    height: int
+    width: int
+    length: int
+    crc32: int
+
+    @classmethod
+    def of(cls, sample: Sample, data: bytes) -> "Row":
+        return cls(*sample[:4], len(data), deflate.crc32(data))
+
+
+@dataclass
+class Writer(ABC):
+    folder: Path
+    scratch: Path
+    odg: ODG
+
+    @abstractmethod
+    def write(self, split: str, chunk: int, samples: Iterable[Sample]) -> list[Row]: ...
+
+    @abstractmethod
+    def holds(self, split: str, chunk: int, rows: list[Row]) -> bool:
+        """Whether what `write` wrote in an earlier run is still there."""
+
+    @abstractmethod
+    def finish(self, split: str, chunks: Iterable[list[Row]]) -> int | None:
+        """List a split's samples. Gives the list's checksum if the manifest is to hold it."""
+
+
+def has_length(path: Path, length: int) -> bool:
+    return path.is_file() and path.stat().st_size == length
 
 
 def read_canvas(store: Store, index: int) -> np.ndarray:

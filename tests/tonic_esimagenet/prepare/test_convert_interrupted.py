@@ -13,11 +13,11 @@ from data_fixtures import QUIETLY, picture, tree, write_pictures
 from filelock import FileLock
 
 from tonic_esimagenet import ODG, ESImageNet, convert
-from tonic_esimagenet.storage import npz_writer, packed_writer
+from tonic_esimagenet.storage import packed_writer, release
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 SCRATCH = ".es-imagenet-progress"
-WRITERS = {"npz": npz_writer.NpzWriter, "packed": packed_writer.PackedWriter}
+WRITERS = {"npz": release.ReleaseWriter, "packed": packed_writer.PackedWriter}
 BOTH_LAYOUTS = pytest.mark.parametrize("layout", WRITERS)
 
 
