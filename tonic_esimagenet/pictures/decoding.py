@@ -40,7 +40,7 @@ def read_picture(source: str | Path | BinaryIO, name: str | None = None) -> Imag
             bits = _significant_bits(image.fp) if is_deep_png and image.fp else 16
             orientation(image)  # loads it, and reads what needs the open file
             return at_full_depth(image, _unscaled_white(image, bits))
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, PermissionError, MemoryError):  # no fault of the picture's
         raise
     except Image.UnidentifiedImageError:
         raise DamagedFileError(f"{name or source}: not a picture in a known format") from None
