@@ -16,6 +16,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(
                 200, b"<html>Too many downloads</html>", {"Content-Type": "text/html"}
             )
+        if faults.startswith("retry after "):
+            return self._send(429, b"", {"Retry-After": faults.removeprefix("retry after ")})
+        if "hang up" in faults:
+            return None
         if "busy" in faults or name not in server.files:
             return self._send(503 if name in server.files else 404, b"")
         if "stall" in faults:
@@ -40,12 +44,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve():
+def serve(tls=None):
     """Set `files`, and `faults` for the next requests. `requests` lists (name, first byte)."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.faults, server.lasting_fault, server.requests = {}, [], "", []
         server.drop_after = 1 << 16
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:

@@ -39,6 +39,7 @@ _MD5_SUMS = (
     "0802ccdeb0cff29237faf55164524101",
 )
 
+VALIDATION_URL = "https://cloud.tsinghua.edu.cn/f/5e32c9fdd8094f3994df/"
 RELEASE = Archive(
     url="https://cloud.tsinghua.edu.cn/d/94873ab4ec2a4eb497b3/files/?p=%2F{name}&dl=1",
     md5_sums={f"ES-imagenet-0.18.part{n:02}.rar": md5 for n, md5 in enumerate(_MD5_SUMS, 1)},

@@ -5,11 +5,11 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from filelock import FileLock
-
 from .._support.errors import DamagedFileError
+from .._support.locks import locked
 from .._support.workers import Progress
 from ..storage.locate import (
     RELEASE_FOLDER,
@@ -22,10 +22,11 @@ from ..storage.manifest import MANIFEST_NAME
 from ..storage.release import label_list_path
 from ..storage.store import SPLITS
 from . import archive
-from .extractors import extract, find_extractor
-from .transfer import bytes_held, fetch, md5_mismatch
+from .extractors import extract, working_extractors
+from .transfer import Fetcher, bytes_held, md5_mismatch
 
 _STAGING_NAME = ".es-imagenet-unpacking"
+_FULL_BYTES = 1 << 20
 
 
 def download(
@@ -42,28 +43,33 @@ def download(
         root: where it goes. Volumes that are already there or in `root/download` are used.
         splits: if `root` has these, nothing is done. The archive itself always holds both.
         mirror: the address of a folder with the same volumes, in place of the authors' server.
-        extractor: "unrar", "unar", "bsdtar", "7z" or "7zz"; by default the first installed.
+        extractor: "unrar", "unar", "bsdtar", "7z" or "7zz"; by default each one in turn.
     """
     root = Path(root).expanduser()
     folder, wanted = _still_wanted(root, splits)
     if not wanted:
         return folder
-    extractor = find_extractor(extractor)
+    extractors = working_extractors(extractor)
+    if "val" not in dataset_splits(folder) and (progress or "train" not in splits):
+        Progress.write(
+            "The release is 103 GB, and cannot be fetched in part. For the validation split alone "
+            f"(4 GB), stop this, get {archive.VALIDATION_URL} and put its val/ and vallabel.txt "
+            f"in {root}",
+            sys.stderr,
+        )
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".es-imagenet-download.lock"):  # every rank of a training run may ask
+    lock, staging = root / ".es-imagenet-download.lock", root / _STAGING_NAME
+    with ExitStack() as held:
+        try:
+            held.enter_context(locked(lock))
+        except BlockingIOError:  # every rank of a training run may ask
+            if progress:
+                Progress.write(f"Waiting for the download that holds {lock}", sys.stderr)
+            held.enter_context(locked(lock, -1))
         folder, wanted = _still_wanted(root, splits)
         if wanted:
-            staging = root / _STAGING_NAME
             shutil.rmtree(staging, ignore_errors=True)  # of an interrupted run
-            volumes = _gather_volumes(root, mirror, progress)
-            staging.mkdir()
-            try:
-                if progress:
-                    Progress.write(f"Unpacking with {extractor}", sys.stderr)
-                extract(extractor, volumes, staging)
-                _move_in(_whole_release(staging, extractor), folder)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+            _unpack(extractors, _gather_volumes(root, mirror, progress), folder, staging, progress)
     return folder
 
 
@@ -106,9 +112,10 @@ def _gather_volumes(root: Path, mirror: str | None, progress: bool) -> list[Path
                 raise DamagedFileError(f"{path}: {mismatch}. Delete it to have it downloaded")
             path.replace(folder / name)
             bar.update()
+    fetcher = Fetcher(progress)
     for name in missing:
         url = f"{mirror.rstrip('/')}/{name}" if mirror else release.url.format(name=name)
-        fetch(url, folder / name, release.md5_sums[name], progress)
+        fetcher.fetch(url, folder / name, release.md5_sums[name])
     return [folder / name for name in release.md5_sums]
 
 
@@ -119,7 +126,30 @@ def _check_space(root: Path, needed: int) -> None:
         raise OSError(errno.ENOSPC, cause, str(root))
 
 
-def _whole_release(staging: Path, extractor: str) -> Path:
+def _unpack(
+    extractors: list[str], volumes: list[Path], folder: Path, staging: Path, progress: bool
+) -> None:
+    """Each extractor fails on some kinds of RAR, and none says so beforehand."""
+    failures = []
+    for extractor in extractors:
+        if progress:
+            Progress.write(f"Unpacking with {extractor}", sys.stderr)
+        staging.mkdir()
+        try:
+            extract(extractor, volumes, staging)
+            return _move_in(_whole_release(staging), folder)
+        except (ChildProcessError, DamagedFileError) as error:
+            _check_space(staging, _FULL_BYTES)  # then no other would do better
+            failures.append(f"{extractor} ({error})")
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    raise ChildProcessError(
+        f"could not unpack {volumes[0]} with {' or '.join(failures)}. The volumes are kept: "
+        "install another extractor, best unrar from rarlab.com, and run this again"
+    )
+
+
+def _whole_release(staging: Path) -> Path:
     """The unpacked folder. An extractor may stop at a volume's end and still report success."""
     try:
         for split in SPLITS:
@@ -127,9 +157,7 @@ def _whole_release(staging: Path, extractor: str) -> Path:
             for index in range(len(store.labels)):
                 Path(store.name(index)).stat()
     except FileNotFoundError as error:
-        raise DamagedFileError(
-            f"{extractor} left part of the release out; --extractor picks another program ({error})"
-        ) from error
+        raise DamagedFileError(f"it left part of the release out: {error}") from error
     return dataset_folder(staging)
 
 

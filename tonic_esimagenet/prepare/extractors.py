@@ -16,18 +16,37 @@ EXTRACTORS = {
     "7z": ["x", "-y", "-bso0", "-bsp0"],
     "7zz": ["x", "-y", "-bso0", "-bsp0"],
 }
+# A RAR 5 archive of one file, "a", which holds "RAR".
+_TRIAL = bytes.fromhex(
+    "526172211a070100532a34450301000177377979100202030403a48302506d7efc00010161524152"
+    "19b23a3503050000"
+)
+_INSTALL = "install unrar from rarlab.com, or try `apt install unar` or `brew install unar`"
 
 
-def find_extractor(wanted: str | None = None) -> str:
+def working_extractors(wanted: str | None = None) -> list[str]:
+    """Those that unpack a tiny archive. Debian's unrar-free, for one, only has unrar's name."""
     if wanted is not None and wanted not in EXTRACTORS:
         raise ValueError(f"the extractor is one of {', '.join(EXTRACTORS)}, not {wanted!r}")
-    for name in [wanted] if wanted else EXTRACTORS:
-        if shutil.which(name):
-            return name
-    raise FileNotFoundError(
-        f"unpacking needs {wanted or 'bsdtar, unar, unrar or 7z'}, which is not installed: try "
-        "`apt install unar`, `brew install unar` or `conda install libarchive`"
-    )
+    installed = list(filter(shutil.which, [wanted] if wanted else EXTRACTORS))
+    if not installed:
+        raise FileNotFoundError(
+            f"unpacking needs {wanted or 'bsdtar, unar, unrar or 7z'}, which is not installed: "
+            + _INSTALL
+        )
+    if working := list(filter(_passes_trial, installed)):
+        return working
+    raise ChildProcessError(f"the installed {' and '.join(installed)} cannot read RAR: {_INSTALL}")
+
+
+def _passes_trial(extractor: str) -> bool:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "trial.rar").write_bytes(_TRIAL)
+        with suppress(OSError):
+            extract(extractor, [folder / "trial.rar"], folder)
+            return (folder / "a").read_bytes() == b"RAR"
+    return False
 
 
 def extract(extractor: str, volumes: list[Path], folder: Path) -> None:
@@ -39,14 +58,20 @@ def extract(extractor: str, volumes: list[Path], folder: Path) -> None:
         with subprocess.Popen(
             command, cwd=folder, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log
         ) as process:
-            if is_fed and process.stdin:
-                with suppress(BrokenPipeError):  # its exit status tells why it stopped reading
-                    for volume in volumes:
-                        with volume.open("rb") as file:
-                            shutil.copyfileobj(file, process.stdin)
+            try:
+                _feed(process, volumes if is_fed else [])
+                process.wait()
+            finally:
+                process.kill()  # on SIGTERM, it would otherwise be waited for
         if process.returncode:
             log.seek(max(log.seek(0, 2) - 400, 0))
-            raise ChildProcessError(
-                f"{extractor} could not unpack {volumes[0]}; --extractor picks another program. "
-                f"It said: {' '.join(log.read().decode(errors='replace').split())}"
-            )
+            said = " ".join(log.read().decode(errors="replace").split())
+            raise ChildProcessError(f"status {process.returncode}, {said}")
+
+
+def _feed(process: subprocess.Popen[bytes], volumes: list[Path]) -> None:
+    assert process.stdin
+    with suppress(BrokenPipeError), process.stdin:  # its exit status tells why it stopped reading
+        for volume in volumes:
+            with volume.open("rb") as file:
+                shutil.copyfileobj(file, process.stdin)

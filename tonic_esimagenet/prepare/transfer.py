@@ -2,22 +2,29 @@
 
 import hashlib
 import re
+import ssl
+import sys
 import time
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from itertools import chain
 from pathlib import Path
 
 import requests
 
 from .._support.atomic import PARTIAL_SUFFIX
-from .._support.errors import DamagedFileError
+from .._support.errors import DamagedFileError, causes
 from .._support.workers import Progress
 
 TIMEOUT_SECONDS = 60
 RETRY_PAUSES = (1, 2, 5, 10, 30, 60, 120)  # seconds; an attempt that gains bytes starts them anew
+LONGEST_PAUSE = 3600  # that a server may ask for
 
 _BLOCK_BYTES = 1 << 16
 _RAR_SIGNATURE = b"Rar!\x1a\x07"
 _WORTH_A_RETRY = (408, 429)
+_BAD_ADDRESS = ValueError  # as requests' MissingSchema, InvalidSchema and InvalidURL are
+_BROKEN_OFF = (TimeoutError, ConnectionResetError, ssl.SSLEOFError)
 
 
 def partial_path(path: Path) -> Path:
@@ -36,34 +43,67 @@ def md5_mismatch(path: Path, expected: str) -> str | None:
     return None if found == expected else f"its MD5 sum is {found}, but should be {expected}"
 
 
-def fetch(url: str, path: Path, md5: str, progress: bool) -> None:
-    """Download a RAR volume to `path`, which appears only once its sum is right."""
-    for _ in range(2):  # what an earlier run left may be the cause of a wrong sum
-        _fetch_with_retries(url, path, progress)
-        if not (mismatch := md5_mismatch(partial_path(path), md5)):
-            partial_path(path).replace(path)
-            return
-        partial_path(path).unlink()
-    raise DamagedFileError(f"{path}: downloaded twice from {url}, and {mismatch}")
+@dataclass
+class Fetcher:
+    progress: bool
+    has_answered: bool = False  # until then, a server that is not there means a wrong address
+
+    def fetch(self, url: str, path: Path, md5: str) -> None:
+        """Download a RAR volume to `path`, which appears only once its sum is right."""
+        for _ in range(2):  # what an earlier run left may be the cause of a wrong sum
+            self._fetch_with_retries(url, path)
+            self.has_answered = True
+            if not (mismatch := md5_mismatch(partial_path(path), md5)):
+                partial_path(path).replace(path)
+                return
+            partial_path(path).unlink()
+        raise DamagedFileError(f"{path}: downloaded twice from {url}, and {mismatch}")
+
+    def _fetch_with_retries(self, url: str, path: Path) -> None:
+        failures = 0
+        while True:
+            held = bytes_held(path)
+            try:
+                return _fetch_rest(url, path, held, self.progress)
+            except requests.RequestException as error:
+                failures = 0 if bytes_held(path) > held else failures
+                self.has_answered |= bytes_held(path) > held or error.response is not None
+                asked = _retry_after(error.response)
+                if self._is_final(error) or failures == len(RETRY_PAUSES) or asked > LONGEST_PAUSE:
+                    when = f" in {asked / 60:,.0f} minutes, as the server asks," * (asked > 60)
+                    raise ConnectionError(
+                        f"could not download {path.name} ({error}): run this again{when} to go "
+                        f"on, or fetch {url} by hand and put it in {path.parent}"
+                    ) from error
+                if asked > RETRY_PAUSES[failures] and self.progress:
+                    Progress.write(f"Waiting {asked:,.0f} s, as the server asks", sys.stderr)
+                time.sleep(max(RETRY_PAUSES[failures], asked))
+                failures += 1
+            except OSError as error:  # a failed write does not name its file
+                raise OSError(error.errno, error.strerror or error, str(path)) from error
+
+    def _is_final(self, error: requests.RequestException) -> bool:
+        """Whether waiting cannot help."""
+        if error.response is not None:
+            status = error.response.status_code
+            return status < 500 and status not in _WORTH_A_RETRY
+        reasons = list(causes(error))
+        if isinstance(error, _BAD_ADDRESS) or _any_is(reasons, ssl.SSLCertVerificationError):
+            return True
+        is_passing = self.has_answered or _any_is(reasons, _BROKEN_OFF)
+        return isinstance(error, requests.ConnectionError) and not is_passing
 
 
-def _fetch_with_retries(url: str, path: Path, progress: bool) -> None:
-    failures = 0
-    while True:
-        held = bytes_held(path)
-        try:
-            return _fetch_rest(url, path, held, progress)
-        except requests.RequestException as error:
-            status = 500 if error.response is None else error.response.status_code
-            is_final = 400 <= status < 500 and status not in _WORTH_A_RETRY
-            failures = 0 if bytes_held(path) > held else failures
-            if is_final or failures == len(RETRY_PAUSES):
-                raise ConnectionError(
-                    f"could not download {path.name} ({error}): run this again to go on, or "
-                    f"fetch {url} by hand and put it in {path.parent}"
-                ) from error
-            time.sleep(RETRY_PAUSES[failures])
-            failures += 1
+def _any_is(errors: list[BaseException], kinds: type | tuple[type, ...]) -> bool:
+    return any(isinstance(error, kinds) for error in errors)
+
+
+def _retry_after(response: requests.Response | None) -> float:
+    """The seconds that the server asks for, as a number or as a date."""
+    asked = "" if response is None else response.headers.get("Retry-After", "").strip()
+    if date := parsedate_tz(asked):
+        return mktime_tz(date) - time.time()
+    return float(asked) if asked.isdecimal() else 0
 
 
 def _fetch_rest(url: str, path: Path, held: int, progress: bool) -> None:

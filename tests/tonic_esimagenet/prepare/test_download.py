@@ -1,10 +1,17 @@
 import hashlib
 import json
+import os
 import random
 import shutil
+import socket
+import ssl
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from email.utils import formatdate
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,7 +76,7 @@ def test_each_extractor_unpacks_all_volumes(tmp_path, server, release, extractor
     assert len(server.files) >= 3
     try:
         assert tree(download(tmp_path / "a é", extractor=extractor)) == tree(release)
-    except DamagedFileError:  # bsdtar 3.6 stops early here, which must not go unnoticed
+    except ChildProcessError:  # bsdtar 3.6 stops early here, which must not go unnoticed
         assert (extractor, version, room) == ("bsdtar", 4, ROOM)
 
 
@@ -92,7 +99,9 @@ def test_dropped_connections_resume(tmp_path, server, release, monkeypatch):
     assert starts(server) == [0, 1 << 16, 2 << 16, 3 << 16]
 
 
-@pytest.mark.parametrize("fault", ["ignore range", "ignore range, drop", "html", "busy", "stall"])
+@pytest.mark.parametrize(
+    "fault", ["ignore range", "ignore range, drop", "html", "busy", "stall", "hang up"]
+)
 def test_a_passing_fault_costs_no_bytes(tmp_path, server, release, monkeypatch, fault):
     monkeypatch.setattr(transfer, "TIMEOUT_SECONDS", 0.3 if fault == "stall" else 60)
     server.faults = ["drop", "drop", fault]
@@ -107,6 +116,90 @@ def test_a_lasting_error_page_is_named_and_the_next_run_resumes(tmp_path, server
     server.lasting_fault, server.requests = "", []
     assert tree(download(tmp_path)) == tree(release)
     assert starts(server) == [1 << 16]
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=pauses.append, time=time.time))
+    return pauses
+
+
+def test_retry_after_is_honoured(tmp_path, server, pauses):
+    asked = ["7", formatdate(time.time() + 600, usegmt=True), "soon"]
+    server.faults = [f"retry after {value}" for value in asked]
+    download(tmp_path / "a")
+    assert pauses == [7, pytest.approx(600, abs=60), 0]
+    server.faults = ["retry after 86400"]
+    with pytest.raises(ConnectionError, match="again in 1,440 minutes"):
+        download(tmp_path / "b")
+
+
+@pytest.mark.parametrize("form", ["{}", "htp://{}", "http://{}x", "http://{}"])
+def test_a_bad_address_fails_at_once(tmp_path, pauses, form):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError, match=FIRST):
+            download(tmp_path, mirror=form.format(f"127.0.0.1:{deaf.getsockname()[1]}"))
+    assert not pauses
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_bad_certificate_fails_at_once(tmp_path, pauses):
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key -out cert"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with serve(tls) as secure, pytest.raises(ConnectionError, match="certificate verify failed"):
+        download(tmp_path / "root", mirror=secure.url)
+    assert not pauses
+
+
+def test_a_server_that_goes_away_is_waited_for(tmp_path, server, pauses):
+    fetcher = transfer.Fetcher(progress=False)
+    with serve() as passing:
+        passing.files = server.files
+        fetcher.fetch(f"{passing.url}/{FIRST}", tmp_path / "a", archive.RELEASE.md5_sums[FIRST])
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError):
+            fetcher.fetch(f"http://127.0.0.1:{deaf.getsockname()[1]}/b", tmp_path / "b", "")
+    assert len(pauses) == 3
+
+
+def test_a_first_request_that_is_cut_off_is_retried(tmp_path, server, release):
+    server.faults = ["hang up"]
+    assert tree(download(tmp_path)) == tree(release)
+
+
+def install_unrar(folder, monkeypatch, script):
+    write_files(folder, {"unrar": f"#!/bin/sh\n{script}\n"}).joinpath("unrar").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize("ending", ["echo unknown method; exit 3", "exit 0"])
+def test_the_next_extractor_takes_over(tmp_path, server, release, monkeypatch, capsys, ending):
+    half = f"mkdir {FOLDER}; touch {FOLDER}/half; {ending}"
+    script = f'case "$*" in *trial.rar) printf RAR > a;; *) {half};; esac'
+    install_unrar(tmp_path / "bin", monkeypatch, script)
+    assert tree(download(tmp_path / "root")) == tree(release)
+    assert "Unpacking with unrar" in capsys.readouterr().err
+    assert len(server.requests) == len(server.files)
+
+
+def test_an_unrar_in_name_only_is_found_out_before_any_request(tmp_path, server, monkeypatch):
+    install_unrar(tmp_path / "bin", monkeypatch, "echo invalid option; exit 64")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(ChildProcessError, match="unrar cannot read RAR: install"):
+        download(tmp_path / "root")
+    assert not server.requests
+
+
+def test_the_small_validation_download_is_named_before_any_volume(tmp_path, server, capsys):
+    server.files.clear()
+    with pytest.raises(ConnectionError):
+        download(tmp_path, splits=["val"], progress=False)
+    assert f"(4 GB), stop this, get {archive.VALIDATION_URL}" in capsys.readouterr().err
 
 
 def test_a_missing_volume_is_not_retried(tmp_path, server):
@@ -176,7 +269,7 @@ def test_no_member_lands_outside_root(tmp_path, server, extractor, way):
 
 def test_an_incomplete_unpacking_never_opens(tmp_path, server):
     server.publish(without="val/val_1.npz")
-    with pytest.raises(DamagedFileError, match=r"left part of the release out.*val_1"):
+    with pytest.raises(ChildProcessError, match=r"left part of the release out.*val_1"):
         download(tmp_path)
     with pytest.raises(FileNotFoundError):
         ESImageNet(tmp_path)
