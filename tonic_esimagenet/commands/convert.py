@@ -9,7 +9,7 @@ from .runner import add_odg_options, odg_options
 
 
 def add_to(subparsers: Any) -> None:
-    summary = "make an event dataset from pictures; run it again to finish an interrupted one"
+    summary = "make an event dataset from pictures; run it again to finish, check or repair it"
     parser = subparsers.add_parser("convert", help=summary, description=summary)
     parser.add_argument(
         "source", type=Path, metavar="SRC", help="class folders, ImageNet's tars or Kaggle's folder"

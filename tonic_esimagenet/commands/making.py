@@ -31,6 +31,10 @@ def report(folder: Path, manifest: "Manifest") -> int:
         print(printable(f"{entry.source}: {entry.reason}"), file=sys.stderr)
     made = ", ".join(f"{count:,} {split}" for split, count in manifest.samples.items()) or "no"
     print(printable(f"{folder}: {made} samples in {len(manifest.class_ids):,} classes"))
+    if manifest.repaired:
+        print(f"repaired: {manifest.repaired:,} samples were made again")
+    if manifest.empty:
+        print(f"{manifest.empty:,} of the samples have no events")
     reasons = Counter("unreadable" if entry.failed else entry.reason for entry in manifest.skipped)
     for reason, count in reasons.items():
         print(f"skipped {count:,}: {reason}")

@@ -3,15 +3,15 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from .._support.atomic import PARTIAL_SUFFIX
+from .._support.locks import locked
 from ..storage.manifest import MANIFEST_NAME, Manifest, read_manifest, write_manifest
 
 SCRATCH_NAME = ".es-imagenet-progress"
+CHANGED = "from another source, or it has changed"
 _HARMLESS = {SCRATCH_NAME, MANIFEST_NAME + PARTIAL_SUFFIX, ".DS_Store", "Thumbs.db", "lost+found"}
 _LOCK_WAIT_SECONDS = 2  # for the workers of a killed run to end
 
@@ -27,14 +27,9 @@ def check_destination(source: Path, folder: Path) -> None:
 def claim(folder: Path, job: Manifest) -> Iterator[Manifest]:
     """Hold `folder` for `job`, and give its manifest there: new, half made or finished."""
     scratch = folder / SCRATCH_NAME
-    with ExitStack() as held:
-        if not ((found := _same_job(folder, job)) and found.finished):
-            scratch.mkdir(parents=True, exist_ok=True)
-            try:
-                held.enter_context(FileLock(scratch / "lock", timeout=_LOCK_WAIT_SECONDS))
-            except (Timeout, FileNotFoundError):  # the lock goes when its holder finishes
-                raise BlockingIOError(f"another process is writing to {folder}") from None
-            found = _same_job(folder, job)  # again: another process may have come first
+    scratch.mkdir(parents=True, exist_ok=True)
+    with locked(scratch / "lock", _LOCK_WAIT_SECONDS):
+        found = same_job(folder, job)
         if found is None:
             for record in scratch.glob("*.json"):  # of a job whose manifest was deleted
                 record.unlink()
@@ -52,13 +47,18 @@ def _earlier_job(folder: Path) -> Manifest | None:
     return read_manifest(folder)
 
 
-def _same_job(folder: Path, job: Manifest) -> Manifest | None:
+def same_job(folder: Path, job: Manifest) -> Manifest | None:
+    """The manifest that an earlier run of `job` left, if any. Another job's is refused."""
     found = _earlier_job(folder)
     if found is None:
         return None
     before, now = ({"layout": m.layout, **m.odg.settings} for m in (found, job))
-    causes = [f"{key} {before[key]}, not {now[key]}" for key in now if before[key] != now[key]]
-    if causes or (found.source, found.class_ids) != (job.source, job.class_ids):
-        how = f"with {'; '.join(causes)}" if causes else "from another source, or it has changed"
-        raise FileExistsError(f"{folder} was made {how}: choose another folder, or delete this one")
+    if causes := [f"{key} {before[key]}, not {now[key]}" for key in now if before[key] != now[key]]:
+        raise refusal(folder, f"with {'; '.join(causes)}")
+    if (found.listing_digest, found.class_ids) != (job.listing_digest, job.class_ids):
+        raise refusal(folder, CHANGED)
     return found
+
+
+def refusal(folder: Path, how: str) -> FileExistsError:
+    return FileExistsError(f"{folder} was made {how}: choose another folder, or delete this one")

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import deflate
+import numpy as np
 
 from .._support.errors import DamagedFileError, Skipped
 from .._support.workers import worker_count
 from ..storage.locate import dataset_folder, dataset_splits, open_store
 from ..storage.manifest import Manifest
-from ..storage.store import Sample, Store, read_canvas
+from ..storage.store import Sample, Store, read_canvas, sample_name
+from .chunks import Chunk, Item, chunked, is_probed
 from .destination import check_destination
-from .job import Chunk, chunked, is_probed, run_job
+from .job import run_job
+from .verify import unlisted_samples
 
 
 def pack(
@@ -26,6 +29,8 @@ def pack(
     progress: bool = True,
 ) -> Manifest:
     """Store a dataset in a few large files, without loss, or finish an interrupted run.
+
+    A finished one is checked against the source, and repaired if it is damaged.
 
     Args:
         source: whatever `ESImageNet` opens.
@@ -40,45 +45,58 @@ def pack(
     stores = {split: open_store(origin, split) for split in dataset_splits(origin)}
     if not stores:
         raise ValueError(f"{origin} has no samples")
-    reader, first = _Reader(origin.absolute(), stores, skip_damaged), next(iter(stores.values()))
-    job = Manifest("packed", first.odg, first.class_ids, reader.digest(), first.has_picture_sizes)
+    reader, first = _Samples(stores, skip_damaged), next(iter(stores.values()))
+    unlisted = [
+        Skipped(f"{split}/{name}", "not in the label list", failed=False)
+        for split, store in stores.items()
+        for name in unlisted_samples(store)
+    ]
+    job = Manifest(
+        "packed", first.odg, first.class_ids, reader.digest(), first.has_picture_sizes,
+        skipped=unlisted,
+    )  # fmt: skip
     total = sum(len(store.labels) for store in stores.values())
     return run_job(
-        folder, job, reader, reader.chunks(), total=total, workers=workers, progress=progress
+        folder, job, reader, reader.chunks, total=total, workers=workers, progress=progress
     )
 
 
 @dataclass
-class _Reader:
-    folder: Path
+class _Samples:
     stores: dict[str, Store]
     skip_damaged: bool
 
-    def __call__(self, split: str, index: int) -> Sample | Skipped:
-        store, name = self.stores[split], self._name(split, index)
+    def read(self, split: str, item: Item) -> np.ndarray | Skipped:
         try:
-            frames = read_canvas(store, index)
+            return read_canvas(self.stores[split], item.place)
         except (FileNotFoundError, DamagedFileError) as error:
             if not self.skip_damaged:
                 raise
-            reason = getattr(error, "strerror", None) or str(error).partition(f"{name}: ")[2]
-            return Skipped(f"{split}/{name}", reason, failed=True)
-        return Sample(name, int(store.labels[index]), *store.scaled_size(index), frames)
+            reason = getattr(error, "strerror", None) or str(error).partition(f"{item.name}: ")[2]
+            return Skipped(item.source, reason, failed=True)
+
+    def make(self, split: str, item: Item, content: np.ndarray) -> Sample:
+        return Sample(item.name, item.label, *self.stores[split].scaled_size(item.place), content)
 
     def chunks(self) -> Iterator[Chunk]:
-        for split, store in self.stores.items():
-            yield from chunked(split, range(len(store.labels)))
+        for split in self.stores:
+            yield from chunked(split, self._items(split))
 
     def digest(self) -> str:
         """Covers every name, label and size, and the events of a spread of samples."""
         digest = hashlib.sha256()
         for split, store in self.stores.items():
-            for index, label in enumerate(store.labels.tolist()):
-                entry = (split, self._name(split, index), label, store.scaled_size(index))
+            for item in self._items(split):
+                entry = (split, item.name, item.label, store.scaled_size(item.place))
                 digest.update(ascii(entry).encode())
-                if is_probed(index) and isinstance(sample := self(split, index), Sample):
-                    digest.update(b"%d" % deflate.crc32(sample.frames))
+                if is_probed(item.place) and not isinstance(
+                    read := self.read(split, item), Skipped
+                ):
+                    digest.update(b"%d" % deflate.crc32(read))
         return digest.hexdigest()
 
-    def _name(self, split: str, index: int) -> str:
-        return self.stores[split].name(index).removeprefix(f"{self.folder / split}/")
+    def _items(self, split: str) -> Iterator[Item]:
+        store = self.stores[split]
+        for index, label in enumerate(map(int, store.labels)):
+            name = sample_name(store, index)
+            yield Item(f"{split}/{name}", name, label, index)

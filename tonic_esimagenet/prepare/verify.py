@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from .._support.errors import DamagedFileError
 from .._support.workers import Progress, map_in_order, worker_count
+from ..pictures.files import folder_files
 from ..storage.locate import dataset_folder, dataset_splits, open_store
-from ..storage.store import SPLITS, Store, read_sensor
+from ..storage.store import SPLITS, Store, read_sensor, sample_name
 
 _CHUNK_SIZE = 256
 
@@ -21,10 +24,11 @@ class Verification:
     samples: int = 0
     missing: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)  # sample files that the label list lacks
 
     @property
     def ok(self) -> bool:
-        return not (self.missing or self.damaged)
+        return not (self.missing or self.damaged or self.unlisted)
 
 
 def verify(
@@ -41,6 +45,10 @@ def verify(
         except (FileNotFoundError, DamagedFileError) as error:
             _note(result, error, str(folder / split))
             continue
+        result.unlisted += [
+            f"{store.prefix}{name}: {store.list_path.name} lacks it, and may be cut off"
+            for name in unlisted_samples(store)
+        ]
         total = len(store.labels)
         starts = range(0, total, _CHUNK_SIZE)
         checked = map_in_order(partial(_check, store), starts, min(workers, len(starts)))
@@ -51,6 +59,22 @@ def verify(
                 result.damaged += part.damaged
                 bar.update(part.samples)
     return result
+
+
+def unlisted_samples(store: Store) -> list[str]:
+    """The `.npz` files in a split's folder that its list does not name."""
+    if not store.prefix:  # a packed index has a checksum
+        return []
+    # Folded, as some file systems do. Hashes, as a million names would take 150 MB.
+    names = (os.path.normpath(sample_name(store, index)) for index in range(len(store.labels)))
+    listed = np.sort(np.fromiter((hash(name.casefold()) for name in names), np.int64))
+    found = (file.name[2:] for file in folder_files(store.prefix, "."))
+
+    def is_listed(name: str) -> bool:
+        key = hash(os.path.normpath(name).casefold())
+        return listed[listed.searchsorted(key) % len(listed)] == key
+
+    return [name for name in found if name.lower().endswith(".npz") and not is_listed(name)]
 
 
 def _check(store: Store, start: int) -> Verification:

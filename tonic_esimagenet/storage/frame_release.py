@@ -8,7 +8,7 @@ from .._support.errors import DamagedFileError
 from ..odg.geometry import Window
 from ..odg.transform import ODG
 from ..pictures.classes import imagenet_ids
-from .label_list import read_label_list
+from .label_list import ListedStore
 from .npz import read_npz
 
 
@@ -16,7 +16,7 @@ def frame_list_path(folder: Path, split: str) -> Path:
     return folder / f"{split}label.csv"
 
 
-class FrameStore:
+class FrameStore(ListedStore):
     """One split of the frame release. Each picture counts as a square, for want of its size."""
 
     has_picture_sizes = False
@@ -25,12 +25,12 @@ class FrameStore:
         self.odg = ODG()
         self.class_ids = imagenet_ids()
         columns = {"label": range(len(self.class_ids))}
-        self._list = read_label_list(frame_list_path(folder, split), columns)
-        self._folder = str((folder / split).absolute())
-        self.labels = self._list.numbers[:, 0]
+        super().__init__(frame_list_path(folder, split), split, columns)
 
     def name(self, index: int) -> str:
-        return f"{self._folder}/{self._list.npz_name(index)}"
+        """The authors gave each listed name to NumPy, which saves x.npy as x.npy.npz."""
+        as_saved = f"{self.prefix}{self._list.name(index)}.npz"
+        return as_saved if Path(as_saved).exists() else super().name(index)
 
     def scaled_size(self, index: int) -> tuple[int, int]:
         return self.odg.geometry.largest_picture

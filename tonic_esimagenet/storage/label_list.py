@@ -21,10 +21,23 @@ class LabelList:
     def name(self, index: int) -> str:
         return self.names[self.name_starts[index] : self.name_starts[index + 1] - 1].decode()
 
-    def npz_name(self, index: int) -> str:
-        """The sample's file. Lists in circulation say .npy although the files are .npz."""
-        name = self.name(index)
-        return f"{name[:-4] if name.lower().endswith(('.npy', '.npz')) else name}.npz"
+
+class ListedStore:
+    """What the layouts share that have a label list, and beside it a file for each sample."""
+
+    def __init__(self, list_path: Path, split: str, columns: Mapping[str, range]) -> None:
+        self.list_path = list_path
+        self.prefix = f"{list_path.with_name(split).absolute()}/"
+        self._list = read_label_list(list_path, columns)
+        self.labels = self._list.numbers[:, 0]
+
+    def name(self, index: int) -> str:
+        """Lists in circulation say .npy although the files are .npz."""
+        name = self._list.name(index)
+        return f"{self.prefix}{name[:-4] if name.lower().endswith(('.npy', '.npz')) else name}.npz"
+
+    def stored_bytes(self, index: int) -> bytes:
+        return Path(self.name(index)).read_bytes()
 
 
 def read_label_list(path: Path, columns: Mapping[str, range]) -> LabelList:

@@ -24,12 +24,23 @@ class Manifest:
     layout: Layout
     odg: ODG
     class_ids: list[str]
-    source: str  # a digest of what it was made from
+    source: str  # digests of what it was made from: its listing, and once finished its content
     has_picture_sizes: bool = True
     finished: bool = False
     samples: dict[str, int] = field(default_factory=dict)  # by split
-    index_checksums: dict[str, int] = field(default_factory=dict)  # by split, if packed
+    index_checksums: dict[str, int] = field(default_factory=dict)  # of each split's index or list
     skipped: list[Skipped] = field(default_factory=list)
+    # Only in a report, not in the file:
+    empty: int = 0  # samples without events
+    repaired: int = 0  # samples that were made again
+
+    @property
+    def listing_digest(self) -> str:
+        return self.source.partition(" ")[0]
+
+    @property
+    def content_digest(self) -> str:
+        return self.source.partition(" ")[2]
 
     @property
     def failed(self) -> list[Skipped]:
@@ -38,6 +49,7 @@ class Manifest:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     content = {"version": VERSION, **vars(manifest), "odg": manifest.odg.settings}
+    del content["empty"], content["repaired"]
     content["skipped"] = [entry._asdict() for entry in manifest.skipped]
     content["checksum"] = _checksum(content)
     lines = (f" {json.dumps(key)}: {_dump(key, value)}" for key, value in content.items())

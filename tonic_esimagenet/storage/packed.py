@@ -4,7 +4,6 @@ The manifest holds each index's checksum, and the index each sample's place and 
 sample takes one read, with no file kept open, and no parser meets a damaged byte.
 """
 
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -19,7 +18,7 @@ from .._support.errors import DamagedFileError
 from ..odg.geometry import Window
 from .codec import Codec
 from .manifest import Manifest
-from .store import number_ranges
+from .store import file_checksum, number_ranges
 
 _SAMPLES_PER_BATCH = 64
 _SHARD_SCHEMA = pa.schema([("sample", pa.large_binary())])
@@ -49,18 +48,22 @@ def write_shard(path: Path, samples: Iterator[bytes]) -> None:
             writer.write_batch(pa.record_batch([batch], _SHARD_SCHEMA))
 
 
-def sample_offsets(path: Path) -> list[int]:
-    """Where in a shard each sample starts."""
-    offsets: list[int] = []
-    with pa.memory_map(str(path)) as file:
-        content = file.read_buffer()
-        reader = pa.ipc.open_file(content)
-        for number in range(reader.num_record_batches):
-            column = reader.get_batch(number)[0]
-            _, starts, data = column.buffers()
-            first = data.address - content.address
-            offsets += (np.frombuffer(starts, np.int64, len(column)) + first).tolist()
-    return offsets
+def sample_places(path: Path) -> list[tuple[int, int]]:
+    """The offset and length of each sample in a shard. There are none if it cannot be parsed."""
+    places: list[tuple[int, int]] = []
+    try:
+        with pa.memory_map(str(path)) as file:
+            content = file.read_buffer()
+            table = pa.ipc.open_file(content).read_all()
+            table.validate(full=True)
+            for column in table[0].chunks if table.schema == _SHARD_SCHEMA else ():
+                _, ends, data = column.buffers()
+                bounds = np.frombuffer(ends, np.int64, len(column) + 1)
+                starts = bounds[:-1] + (data.address - content.address)
+                places += zip(starts.tolist(), np.diff(bounds).tolist(), strict=True)
+    except (OSError, ValueError, pa.ArrowException):
+        return []
+    return places
 
 
 def write_index(path: Path, batches: Iterable[Sequence[Sequence[Any]]]) -> int:
@@ -68,15 +71,13 @@ def write_index(path: Path, batches: Iterable[Sequence[Sequence[Any]]]) -> int:
     with atomic_write(path) as file, pa.ipc.new_file(file, _INDEX_SCHEMA) as writer:
         for rows in filter(None, batches):
             writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _INDEX_SCHEMA))
-    checksum = 0
-    with path.open("rb") as written:
-        while block := written.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+    return file_checksum(path)
 
 
 class PackedStore:
     """One split of a packed dataset."""
+
+    prefix = ""
 
     def __init__(self, folder: Path, split: str, manifest: Manifest) -> None:
         self.odg = manifest.odg
@@ -84,7 +85,7 @@ class PackedStore:
         self.has_picture_sizes = manifest.has_picture_sizes
         self._folder, self._split = str(folder.absolute()), split
         self._codec = Codec(self.odg.positions)
-        path = index_path(folder, split)
+        self.list_path = path = index_path(folder, split)
         try:
             self._names, self._numbers = _read_index(path, manifest.index_checksums[split])
             for column, allowed in number_ranges(self.odg, self.class_ids).items():
@@ -101,20 +102,26 @@ class PackedStore:
     def scaled_size(self, index: int) -> tuple[int, int]:
         return self._numbers.item(index)[1:3]
 
+    def stored_bytes(self, index: int) -> bytes:
+        _, _, _, length, _, shard, offset = self._numbers.item(index)
+        with open(self._shard(shard), "rb", buffering=0) as file:  # noqa: PTH123  A Path costs 3 %.
+            if not 0 <= offset <= file.seek(0, 2) - length:
+                raise ValueError("the file is cut off before its end")
+            file.seek(offset)
+            return file.read(length)
+
     def read(self, index: int, window: Window) -> np.ndarray:
-        _, height, width, length, checksum, shard, offset = self._numbers.item(index)
-        path = f"{self._folder}/{shard_name(self._split, shard)}"
+        _, height, width, _, checksum, shard, _ = self._numbers.item(index)
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A Path costs 3 % here.
-                if not 0 <= offset <= file.seek(0, 2) - length:
-                    raise ValueError("the file is cut off before its end")
-                file.seek(offset)
-                data = file.read(length)
-            if deflate.crc32(data) != checksum:
+            if deflate.crc32(data := self.stored_bytes(index)) != checksum:
                 raise ValueError("it fails its checksum")
             return self._codec.decode(data, self.odg.geometry.canvas(height, width), window)
         except ValueError as error:
-            raise DamagedFileError(f"{path}, sample {self.name(index)}: {error}") from error
+            place = f"{self._shard(shard)}, sample {self.name(index)}"
+            raise DamagedFileError(f"{place}: {error}") from error
+
+    def _shard(self, shard: int) -> str:
+        return f"{self._folder}/{shard_name(self._split, shard)}"
 
 
 def _read_index(path: Path, checksum: int) -> tuple[Any, np.ndarray]:

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,9 @@ from .._support.errors import DamagedFileError
 from ..odg.event_kernels import ALL_VALID, list_stored, mark_stored, pack_planes
 from ..odg.geometry import Window
 from ..odg.transform import ODG
-from .label_list import read_label_list
+from .label_list import ListedStore
 from .npz import npz_bytes, read_npz
-from .store import Row, Sample, Writer, has_length, number_ranges
+from .store import Row, Sample, Writer, file_checksum, number_ranges
 
 POLARITY_KEYS = ("neg", "pos")
 
@@ -42,7 +43,7 @@ def settings_comment(odg: ODG) -> bytes:
     return b"odg %08x" % zlib.crc32(json.dumps(odg.settings).encode())
 
 
-class ReleaseStore:
+class ReleaseStore(ListedStore):
     """One split of the release, or of a dataset converted to its layout."""
 
     has_picture_sizes = True
@@ -50,13 +51,8 @@ class ReleaseStore:
     def __init__(self, folder: Path, split: str, odg: ODG, class_ids: list[str]) -> None:
         self.odg = odg
         self.class_ids = class_ids
-        self._list = read_label_list(label_list_path(folder, split), number_ranges(odg, class_ids))
         self._comment = settings_comment(odg)
-        self._folder = str((folder / split).absolute())
-        self.labels = self._list.numbers[:, 0]
-
-    def name(self, index: int) -> str:
-        return f"{self._folder}/{self._list.npz_name(index)}"
+        super().__init__(label_list_path(folder, split), split, number_ranges(odg, class_ids))
 
     def scaled_size(self, index: int) -> tuple[int, int]:
         _, height, width = self._list.numbers[index].tolist()
@@ -86,21 +82,29 @@ class ReleaseWriter(Writer):
         rows, comment = [], settings_comment(self.odg)
         for sample in samples:
             data = npz_bytes(stored_events(sample.frames), comment)
-            path = self.folder / split / sample.name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # Waiting for the disk would take longer than the conversion. `holds` makes up for it.
-            with atomic_write(path, sync=False) as file:
-                file.write(data)
             rows.append(Row.of(sample, data))
+            if not self.holds(split, chunk, rows[-1:]):  # a good file is not put at risk
+                path = self.folder / split / sample.name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # Waiting for the disk would take longer than converting. `holds` makes up for it.
+                with atomic_write(path, sync=False) as file:
+                    file.write(data)
         return rows
 
     def holds(self, split: str, chunk: int, rows: list[Row]) -> bool:
-        return all(has_length(self.folder / split / row.name, row.length) for row in rows)
+        with suppress(FileNotFoundError):
+            return all(r.describes(self.folder.joinpath(split, r.name).read_bytes()) for r in rows)
+        return False
 
-    def finish(self, split: str, chunks: Iterable[list[Row]]) -> None:
-        with atomic_write(label_list_path(self.folder, split)) as file:
+    def discard(self, split: str, name: str) -> None:
+        (self.folder / split / name).unlink(missing_ok=True)
+
+    def finish(self, split: str, chunks: Iterable[list[Row]]) -> int:
+        path = label_list_path(self.folder, split)
+        with atomic_write(path) as file:
             for rows in chunks:
                 file.writelines(" ".join(map(str, row[:4])).encode() + b"\n" for row in rows)
+        return file_checksum(path)
 
 
 def _unsigned_triples(key: str, array: np.ndarray) -> np.ndarray:

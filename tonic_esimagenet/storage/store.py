@@ -22,6 +22,8 @@ class Store(Protocol):
     class_ids: list[str]
     labels: np.ndarray
     has_picture_sizes: bool  # if not, events are known only as the sensor saw them
+    list_path: Path  # the label list or index
+    prefix: str  # what every name starts with
 
     def name(self, index: int) -> str:
         """What to call a sample: the path of its file, where it has one."""
@@ -31,6 +33,9 @@ class Store(Protocol):
 
     def read(self, index: int, window: Window) -> np.ndarray:
         """uint8 frames (T, 2, window.height, window.width), or a `DamagedFileError`."""
+
+    def stored_bytes(self, index: int) -> bytes:
+        """A sample as it is on disk."""
 
 
 class Sample(NamedTuple):
@@ -55,6 +60,9 @@ class Row(NamedTuple):
     def of(cls, sample: Sample, data: bytes) -> "Row":
         return cls(*sample[:4], len(data), deflate.crc32(data))
 
+    def describes(self, data: bytes) -> bool:
+        return (len(data), deflate.crc32(data)) == (self.length, self.crc32)
+
 
 @dataclass
 class Writer(ABC):
@@ -67,15 +75,32 @@ class Writer(ABC):
 
     @abstractmethod
     def holds(self, split: str, chunk: int, rows: list[Row]) -> bool:
-        """Whether what `write` wrote in an earlier run is still there."""
+        """Whether what `write` wrote in an earlier run is still there, byte for byte."""
 
     @abstractmethod
-    def finish(self, split: str, chunks: Iterable[list[Row]]) -> int | None:
-        """List a split's samples. Gives the list's checksum if the manifest is to hold it."""
+    def finish(self, split: str, chunks: Iterable[list[Row]]) -> int:
+        """List a split's samples. Gives the list's checksum."""
+
+    def discard(self, split: str, name: str) -> None:  # noqa: B027  Few layouts need to.
+        """Remove a sample that an earlier run may have written, and that is now left out."""
 
 
-def has_length(path: Path, length: int) -> bool:
-    return path.is_file() and path.stat().st_size == length
+def file_checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = deflate.crc32(block, checksum)
+    return checksum
+
+
+def sample_name(store: Store, index: int) -> str:
+    """The sample's path below train/ or val/ in the release's layout."""
+    return store.name(index).removeprefix(store.prefix)
+
+
+def read_sample(store: Store, index: int) -> Sample:
+    label, size = int(store.labels[index]), store.scaled_size(index)
+    return Sample(sample_name(store, index), label, *size, read_canvas(store, index))
 
 
 def read_canvas(store: Store, index: int) -> np.ndarray:

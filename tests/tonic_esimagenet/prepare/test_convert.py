@@ -22,6 +22,7 @@ from data_fixtures import (
 from PIL import Image
 
 from tonic_esimagenet import ODG, DamagedFileError, ESImageNet, PictureFolder, convert, make_path
+from tonic_esimagenet.commands import main
 
 BOTH_LAYOUTS = pytest.mark.parametrize("packed", [False, True], ids=["npz", "packed"])
 NAMES = ["train/cat/a.png", "train/cat/b.png", "train/dog/c.png", "val/dog/d.png"]
@@ -91,6 +92,25 @@ def test_few_events_are_dropped_only_in_the_release_geometry(source, tmp_path):
             source, tmp_path / f"{packed}", ODG(32), packed=packed, **QUIETLY
         ).skipped
         assert len(ESImageNet(tmp_path / f"{packed}", train=False)[1][0]) == 0
+
+
+@pytest.mark.parametrize("size", [None, 32])
+def test_pictures_that_mostly_give_no_events_stop_it_before_any_work(tmp_path, size):
+    source = write_pictures(tmp_path / "in", [f"a/{n}.png" for n in range(10)])
+    (source / "b").mkdir()
+    for number in range(30):  # 12 bits in 16, after a class that is fine
+        levels = np.asarray(picture(number).convert("L"), np.uint16) << 4
+        Image.fromarray(levels).save(source / f"b/{number}.png")
+    with pytest.raises(ValueError, match="no events"):
+        convert(source, tmp_path / "out", ODG(size), **QUIETLY)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_few_empty_samples_are_counted(source, tmp_path, capsys):
+    Image.new("L", (50, 50), 128).save(source / "val/dog/flat.png")
+    for _ in range(2):
+        assert main(["convert", str(source), str(tmp_path / "out"), "--size=32"]) == 0
+        assert "1 of the samples have no events" in capsys.readouterr().out
 
 
 def test_awkward_names_stay_apart_and_readable(tmp_path):

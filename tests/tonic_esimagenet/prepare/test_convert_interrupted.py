@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from data_fixtures import QUIETLY, picture, tree, write_pictures
 from filelock import FileLock
 
 from tonic_esimagenet import ODG, ESImageNet, convert
+from tonic_esimagenet.commands import main
 from tonic_esimagenet.storage import packed_writer, release
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
@@ -80,6 +82,29 @@ def test_a_killed_run_goes_on_where_it_stopped(source, expected, tmp_path, monke
     assert tree(tmp_path) == expected[layout]
 
 
+def test_sigterm_to_every_process_ends_it_cleanly(source, expected, tmp_path):
+    with start(source, tmp_path, start_new_session=True) as process:
+        wait_for_a_record(tmp_path, process)
+        os.killpg(process.pid, signal.SIGTERM)
+        message = process.communicate(timeout=20)[1]
+    assert (process.returncode, message.splitlines()[-1]) == (143, "es-imagenet: terminated")
+    assert "Traceback" not in message
+    convert(source, tmp_path, **QUIETLY)
+    assert tree(tmp_path) == expected["npz"]
+
+
+def test_a_full_temporary_folder_is_named(source, tmp_path, monkeypatch, capsys):
+    def small(path, connect=sqlite3.connect):
+        database = connect(path)
+        database.execute("PRAGMA max_page_count = 4")
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", small)
+    assert main(["convert", str(source), str(tmp_path)]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert all(words in line for words in ("TMPDIR", "is full", "make room"))
+
+
 def test_a_dead_worker_fails_the_run(source, expected, tmp_path):
     with start(source, tmp_path) as process:
         wait_for_a_record(tmp_path, process)
@@ -142,6 +167,6 @@ def test_two_runs_at_once_do_not_mix(source, expected, tmp_path):
 
 def test_a_folder_in_use_is_refused(source, tmp_path):
     (tmp_path / SCRATCH).mkdir()
-    with FileLock(tmp_path / SCRATCH / "lock"), pytest.raises(OSError, match="another process"):
+    with FileLock(tmp_path / SCRATCH / "lock"), pytest.raises(OSError, match="another.*/lock"):
         convert(source, tmp_path, **QUIETLY)
     assert not (tmp_path / "train").exists()

@@ -1,9 +1,10 @@
 import shutil
 
 import pytest
-from data_fixtures import QUIETLY, flip_bit, write_pictures, write_release
+from data_fixtures import QUIETLY, flip_bit, write_files, write_pictures, write_release
 
 from tonic_esimagenet import convert, pack, verify
+from tonic_esimagenet.commands import main
 
 
 @pytest.fixture
@@ -35,6 +36,20 @@ def test_half_a_split_is_a_problem_but_none_of_it_is_not(release):
     assert "trainlabel.txt is missing" in verify(release, **QUIETLY).missing[0]
     shutil.rmtree(release / "train")
     assert verify(release, **QUIETLY).ok
+
+
+def test_samples_that_the_list_lacks_are_noticed(release, tmp_path, capsys):
+    path = release / "trainlabel.txt"
+    path.write_text("".join(f"./{line}" for line in path.read_text().splitlines(True)[:2]))
+    write_files(release, {"train/class0/._class0_0.npz": b"", "val/notes.txt": b""})
+    lacking = ["train/class3/class3_2.npz", "train/class999/class999_3.npz"]
+    assert main(["verify", str(release), "--workers=1"]) == 1
+    *lines, total = capsys.readouterr().out.splitlines()
+    assert [line.split(": ")[:2] for line in lines] == [
+        ["unlisted", f"{release}/{n}"] for n in lacking
+    ]
+    assert total == "4 samples checked: 0 missing, 0 damaged, 2 unlisted"
+    assert [e.source for e in pack(release, tmp_path / "packed", **QUIETLY).skipped] == lacking
 
 
 def test_packed_files(release, tmp_path):

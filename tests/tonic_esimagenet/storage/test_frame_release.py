@@ -34,6 +34,16 @@ def test_it_serves_the_same_samples_packed_or_not(tmp_path, frames, folder):
         dataset.stored(0)
 
 
+def test_training_files_are_found_as_the_authors_script_names_them(tmp_path, frames):
+    root = write_files(tmp_path / "frames", {"trainlabel.csv": "class5/class5_1.npy,5\n"})
+    (root / "train/class5").mkdir(parents=True)
+    with np.load(root / "val/0.npz") as arrays:
+        np.savez_compressed(root / "train/class5/class5_1.npy", arrays["arr_0"])
+    assert np.array_equal(ESImageNet(root, output="frames")[0][0], frames[0])
+    assert verify(root, **QUIETLY).ok
+    assert pack(root, tmp_path / "packed", **QUIETLY).samples == {"train": 1, "val": 2}
+
+
 def test_a_missing_split_is_named(tmp_path, frames):
     with pytest.raises(FileNotFoundError, match=r"trainlabel\.csv is missing"):
         ESImageNet(tmp_path / "frames")
