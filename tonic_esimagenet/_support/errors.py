@@ -25,8 +25,10 @@ class Skipped(NamedTuple):
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """An error, and then those that led to it."""
-    while error is not None:
+    seen = set()
+    while error is not None and id(error) not in seen:
         yield error
+        seen.add(id(error))
         error = error.__cause__ or error.__context__
 
 

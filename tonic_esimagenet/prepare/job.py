@@ -39,7 +39,8 @@ def run_job(
         results, most_useful = {}, -(-total // FIRST_CHUNK)
         done = map_in_order(partial(_keyed, work), chunks(), min(workers, most_useful))
         with Progress(label, total, progress, unit=" samples") as bar, closing(done):
-            for key, count, results[key] in done:
+            for key, count, result in done:
+                results[key] = result
                 bar.update(count)
         return results
 
@@ -51,7 +52,7 @@ def run_job(
             raise refusal(folder, CHANGED)
         work.whole = {key: f.checksum for key, f in findings.items() if f.is_whole}
         if len(work.whole) == len(findings) and not (folder / SCRATCH_NAME).exists():
-            return replace(found, empty=sum(f.empty for f in findings.values()))
+            return replace(found, odg=job.odg, empty=sum(f.empty for f in findings.values()))
     with claim(folder, job) as found:
         if work.finished or not found.finished:
             made = each_chunk("repairing" if work.finished else folder.name, work)

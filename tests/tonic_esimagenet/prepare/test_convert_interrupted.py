@@ -167,6 +167,6 @@ def test_two_runs_at_once_do_not_mix(source, expected, tmp_path):
 
 def test_a_folder_in_use_is_refused(source, tmp_path):
     (tmp_path / SCRATCH).mkdir()
-    with FileLock(tmp_path / SCRATCH / "lock"), pytest.raises(OSError, match="another.*/lock"):
+    with FileLock(tmp_path / SCRATCH / "lock"), pytest.raises(OSError, match=r"another.*/lock"):
         convert(source, tmp_path, **QUIETLY)
     assert not (tmp_path / "train").exists()
