@@ -14,7 +14,14 @@ from PIL import Image
 from timing import best_times, each, memory, seconds
 from torch.utils.data import DataLoader
 
-from tonic_esimagenet import ODG, EdgeIntegral, ESImageNet, ToStepFrames
+from tonic_esimagenet import (
+    ODG,
+    EdgeIntegral,
+    ESImageNet,
+    ODGDataset,
+    RandomResizedCrop,
+    ToStepFrames,
+)
 from tonic_esimagenet.pictures.files import find_pictures
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -56,6 +63,21 @@ def from_pictures(case, files, odg=to_frames, targets=("", "", "")):
     )
     figure = f"{ours / decoding:.2f} of Pillow's decoding time ({ours * 1e6:,.0f} µs)"
     yield f"JPEG → frames, {case}", figure, targets[2]
+
+
+def with_crops(files):
+    class Pictures:
+        def __getitem__(self, index):
+            return Image.open(io.BytesIO(files[index])), 0
+
+    datasets = (
+        ODGDataset(Pictures(), to_frames, image_transform=crop)
+        for crop in (None, RandomResizedCrop(mirror=True))
+    )
+    timings = (each(dataset.__getitem__, range(len(files))) for dataset in datasets)
+    plain, cropped = best_times(*timings, rounds=15)
+    figure = f"{cropped / plain:.2f} of the time without ({cropped * 1e6:,.0f} µs)"
+    return "JPEG → random resized crop → frames", figure, "≤ 1.1"
 
 
 def from_samples(case, pictures, folder, targets=("", "", "")):
@@ -156,6 +178,7 @@ def run(photos):
         np.random.default_rng(0),
     )
     yield from from_pictures("photographs", files, targets=("≥ 10×", "≥ 20×", "≤ 1.25"))
+    yield with_crops(files)
     large = [jpeg(np.asarray(Image.fromarray(p).resize((4000, 3000)))) for p in pictures[:3]]
     yield from from_pictures("12 megapixels", large)
     yield from from_pictures(

@@ -88,13 +88,15 @@ class _Packing(Dataset):
 
     def __getitem__(self, index: int) -> tuple[_Frames, list[Any]]:
         frames, *rest = self.dataset[index]
+        byte = torch.uint8 if isinstance(frames, Tensor) else np.uint8
+        if self.as_bits and frames.dtype == byte and frames.ndim == 4:
+            marks = np.asarray(frames)
+            if marks.size and marks.max() <= 1:
+                bits = np.packbits(marks.reshape(len(marks), -1), -1, "little")
+                return _Frames(torch.from_numpy(bits), marks.shape[1:]), rest
         if not isinstance(frames, Tensor):
             frames = torch.from_numpy(np.require(frames, requirements="CW"))
-        may_pack = self.as_bits and frames.dtype == torch.uint8 and frames.ndim == 4
-        if not (may_pack and frames.numel() and frames.numpy().max() <= 1):
-            return _Frames(frames), rest
-        bits = np.packbits(frames.flatten(1).numpy(), -1, "little")
-        return _Frames(torch.from_numpy(bits), tuple(frames.shape[1:])), rest
+        return _Frames(frames), rest
 
 
 def _collate(samples: list[tuple[_Frames, list[Any]]]) -> tuple[_Frames, Tensor | None, list[Any]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..odg.pixels import as_shown
 from ..odg.transform import ODG
+from ..transforms.resized_crop import RandomResizedCrop
 from .event_dataset import EventDataset, Transform
 
 
@@ -51,6 +52,8 @@ class ODGDataset(EventDataset):
     def picture(self, index: int) -> tuple[Any, Any]:
         """The picture that ODG gets, and its target."""
         picture, target = self.data[index]
-        if self.image_transform is not None:
+        if isinstance(self.image_transform, RandomResizedCrop):  # leaves the pixels to ODG
+            picture = self.image_transform(picture)
+        elif self.image_transform is not None:
             picture = self.image_transform(as_shown(picture))
         return picture, target

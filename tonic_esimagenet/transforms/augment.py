@@ -3,7 +3,7 @@
 import sys
 import zlib
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -147,6 +147,10 @@ class RandomFlip(Augmentation):
         if self.path is not None and not self.can_follow(self.path):
             raise ValueError("this path lacks the mirror images of its moves: pass path=None")
 
+    @cached_property
+    def _mirrored(self) -> tuple[Origin, ...] | None:
+        return None if self.path is None else _mirrored_steps(resolve_path(self.path))
+
     @staticmethod
     def can_follow(path: PathLike) -> bool:
         """Whether the mirror image of each of the path's moves is on it too, as a flip needs."""
@@ -154,7 +158,7 @@ class RandomFlip(Augmentation):
 
     def _plan(self, rng: np.random.Generator, steps: int, height: int, width: int) -> Plan:
         in_place = tuple(Origin(step) for step in range(steps))
-        mirrored = self.path is not None and _mirrored_steps(resolve_path(self.path))
+        mirrored = self._mirrored
         if mirrored:
             check_path_length(len(mirrored), steps)
         if rng.random() >= self.p:

@@ -26,6 +26,9 @@ class Plan(NamedTuple):
 
 
 def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
+    unmoved = not plan.mirror and not any(any(origin[1:]) for origin in plan.origins)
+    if unmoved and frames.shape[2:] == (plan.height, plan.width):
+        return frames.take([origin.step for origin in plan.origins], 0)
     result = np.zeros((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
     sources = as_unsigned(frames)
     for planes, (step, down, right, swap) in zip(as_unsigned(result), plan.origins, strict=True):

@@ -19,6 +19,7 @@ from tonic_esimagenet import (
     ShuffleSteps,
     ToStepFrames,
 )
+from tonic_esimagenet.odg.events import frames_to_events
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (20, 30), np.uint8)
 SENSOR = (30, 20, 2)
@@ -143,3 +144,13 @@ def test_frames_of_any_dtype_and_strides(dtype):
     moved = RandomFlip(1)(np.asfortranarray(FRAMES.astype(dtype)))
     assert moved.dtype == dtype
     assert np.array_equal(moved, RandomFlip(1)(FRAMES))
+
+
+@given(width=st.integers(1, 100), seed=st.integers(0, 1000), wide=st.booleans())
+def test_rows_of_any_length_move_as_their_events_do(width, seed, wide):
+    frames = np.random.default_rng(seed).integers(0, 2, (8, 2, 3, width), np.uint8)
+    sensor, events = (width, 3, 2), frames_to_events(frames)
+    for move in (RandomFlip(1, sensor_size=sensor), RandomShift(2, sensor_size=sensor)):
+        moved = move(frames.astype(np.int16) if wide else frames, np.random.default_rng(seed))
+        expected = ToStepFrames(sensor)(move(events, np.random.default_rng(seed)))
+        assert np.array_equal(moved, expected)
