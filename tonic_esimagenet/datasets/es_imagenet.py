@@ -125,7 +125,7 @@ class ESImageNet(EventDataset):
     def digest(self) -> str:
         """Changes with any sample's name, label or events."""
         manifest = read_manifest(self._folder)
-        if manifest and manifest.index_checksums:  # an index holds each sample's checksum
+        if manifest and manifest.layout == "packed":  # an index holds each sample's checksum
             checksum = manifest.index_checksums["train" if self.train else "val"]
             chosen = self.data.rows.tobytes() + self.targets.tobytes()
             return hashlib.sha256(b"%d" % checksum + chosen).hexdigest()

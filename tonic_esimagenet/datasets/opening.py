@@ -9,7 +9,9 @@ import numpy as np
 
 from ..odg.transform import ODG
 from ..pictures.files import FileList, file_on_disk
-from ..pictures.layouts import NoLabelsError, Source, all_pictures
+from ..pictures.labels import NoLabelsError
+from ..pictures.layouts import Source
+from ..pictures.unlabelled import all_pictures, is_archive_name
 from ..storage.locate import dataset_splits, find_dataset, open_store
 from .es_imagenet import ESImageNet, SampleNames
 from .odg_dataset import ODGDataset
@@ -58,7 +60,7 @@ def open_parts(source: Any, split: str | None) -> list[Any]:
         if not isinstance(item, str | os.PathLike):
             return [[item]]
         path = Path(item).expanduser()
-        if path.is_dir() or path.name.lower().endswith((".tar", ".parquet")):
+        if path.is_dir() or is_archive_name(path.name):
             return _folder_parts(path, split, sample_file)
         if path.suffix.lower() == ".npz":
             return [sample_file(path)]

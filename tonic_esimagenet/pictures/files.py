@@ -36,7 +36,7 @@ class SourceFile(NamedTuple):
 
     def read(self) -> bytes:
         if not 0 < self.size <= MAX_FILE_BYTES:
-            cause = "it is over 1 GiB" if self.size else "it is empty, or not a regular file"
+            cause = "it is over 1 GiB" if self.size else "it is empty, or a link to nothing"
             raise DamagedFileError(f"{self.name}: {cause}")
         with open(self.path, "rb") as file:  # noqa: PTH123
             file.seek(self.offset)
@@ -84,10 +84,6 @@ def digest_files(files: Iterable[SourceFile], labels: Iterable[int]) -> str:
             mark = deflate.crc32(file.read()) if is_read else int(Path(file.path).stat().st_mtime)
         digest.update(ascii((file.name, int(label), file.size, mark)).encode())
     return digest.hexdigest()
-
-
-def is_tar_name(name: str) -> bool:
-    return name.lower().endswith(".tar")
 
 
 def file_on_disk(entry: Path | os.DirEntry[str], name: str) -> SourceFile:

@@ -4,13 +4,13 @@ import io
 import re
 import tarfile
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 
 from .._support.errors import DamagedFileError
-from .._support.lines import read_lines
+from .._support.lines import open_text
 from .classes import imagenet_ids
-from .folders import is_picture_name
+from .folders import composed, number_order
+from .tables import Row, match_rows, read_table
 
 DEVKIT = "ILSVRC2012_devkit_t12"
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
@@ -24,10 +24,13 @@ _USUAL_NAMES = (
     _GROUND_TRUTH,
 )
 _NUMBERED = re.compile(r"ILSVRC2012_val_(\d{8})", re.IGNORECASE)
-_EXTENSION = re.compile(r"\.[A-Za-z]{3,4}$")
-_FIRST_PICTURE = "ilsvrc2012_val_00000001"
+_FIRST_PICTURE = "ILSVRC2012_val_00000001"
 _FIRST_PICTURE_IN_DEVKIT = ("489", "490")  # counted from 0 or 1; it is 65 in the sorted ids
 _MAX_DEVKIT_MEMBER_BYTES = 2**24
+
+
+class NoLabelsError(FileNotFoundError):
+    """There are pictures, but nothing gives their classes."""
 
 
 def find_label_file(folders: Iterable[Path]) -> Path | None:
@@ -41,13 +44,16 @@ def picture_classes(path: Path, names: Sequence[str], train_ids: Sequence[str]) 
         path = path / "data" / _GROUND_TRUTH
     if path.name.endswith((".tar.gz", ".tgz", ".tar")):
         return _by_position(path, _from_devkit_archive(path), names)
-    numbered = enumerate(map(str.split, chain.from_iterable(read_lines(path))), 1)
-    lines = [(number, fields) for number, fields in numbered if fields]
+    with open_text(path) as file:
+        texts = (composed(line.strip(' \t\n,;"')) for line in file)
+        lines = {number: text for number, text in enumerate(texts, 1) if text}
     if not lines:
         raise DamagedFileError(f"{path}: the list is empty")
-    if len(lines[0][1]) > 1:
-        return _by_name(path, lines, names, train_ids)
-    entries = [" ".join(fields) for _, fields in lines]
+    entries, known = list(lines.values()), {*imagenet_ids(), *train_ids}
+    if entries[0] not in known and any(re.search(r"[\s,;]", entry) for entry in entries[:20]):
+        return _by_name(path, names, train_ids)
+    if max(lines) - min(lines) >= len(lines) != len(names):
+        raise DamagedFileError(f"{path}: an empty line, where each line is one picture's class")
     if entries[0].isdecimal():
         meta = path.with_name("meta.mat")
         if not meta.exists():
@@ -57,64 +63,63 @@ def picture_classes(path: Path, names: Sequence[str], train_ids: Sequence[str]) 
                 "itself, or a list of names and WordNet ids"
             )
         return _by_position(path, _from_devkit(path, entries, meta.read_bytes()), names)
-    known = {*imagenet_ids(), *train_ids}
-    for (number, _), entry in zip(lines, entries, strict=True):
+    for number, entry in lines.items():
         if entry not in known:
             raise DamagedFileError(f"{path}, line {number}: {entry[:80]!r} is not a known class")
     return _by_position(path, entries, names)
 
 
-def _by_name(
-    path: Path, lines: list[tuple[int, list[str]]], names: Sequence[str], train_ids: Sequence[str]
-) -> list[str]:
-    """Lines of a name and then a class id, or a position in the sorted class ids."""
+def _by_name(path: Path, names: Sequence[str], train_ids: Sequence[str]) -> list[str]:
+    rows = read_table(path, names, train_ids)
+    ids = row_classes(rows, train_ids) if train_ids or _are_numbers(rows) else {}
+    classes = []
+    for name, row in zip(names, match_rows(rows, names), strict=True):
+        if row is None:
+            raise ValueError(f"{path} has no line for {name.rpartition('/')[2]}")
+        classes.append(ids.get(row.label, row.label))
+    return classes
+
+
+def _are_numbers(rows: Sequence[Row]) -> bool:
+    return any(row.label.isdecimal() for row in rows)
+
+
+def row_classes(rows: Sequence[Row], train_ids: Sequence[str]) -> dict[str, str]:
+    """The class of each label: a training class, or all are positions in them or in ImageNet's."""
     by_number = {str(label): id_ for label, id_ in enumerate(train_ids or imagenet_ids())}
-    known = {*imagenet_ids(), *train_ids}
-    classes: dict[str, str] = {}
-    lines = [(number, _with_whole_name(fields)) for number, fields in lines]
-    labels = {fields[1] for _, fields in lines if len(fields) > 1 and fields[1].isdecimal()}
-    if not labels <= known:  # positions, even where a class has a number for its name
-        known -= labels
-    elif labels <= by_number.keys() and any(by_number[label] != label for label in labels):
-        raise ValueError(
-            f"{path}: its numbers may be the names of the class folders or their positions; "
-            "put the validation pictures in class folders"
-        )
-    for number, (name, *rest) in lines:
-        label, key = rest[0] if rest else "", _key(name)
-        if number == lines[0][0] and label not in known and not label.isdecimal():
-            continue  # a header, as in Kaggle's file
-        if key == _FIRST_PICTURE and label in _FIRST_PICTURE_IN_DEVKIT:
+    classes = {id_: id_ for id_ in (*imagenet_ids(), *train_ids)}
+    labels = {row.label for row in rows}
+    if labels <= classes.keys():
+        if labels <= by_number.keys() and any(by_number[label] != label for label in labels):
             raise ValueError(
-                f"{path}, line {number}: {label} is the devkit's number for this picture, not its "
+                f"{rows[0].path}: its numbers may be the names of the class folders or their "
+                "positions; put the validation pictures in class folders"
+            )
+    elif rows[0].label.isdecimal():  # even where a class has a number for its name
+        padded = {id_.lstrip("0") or "0": id_ for id_ in train_ids if id_.isdecimal()}
+        if labels <= padded.keys() and any(by_number.get(n) != padded[n] for n in labels):
+            raise ValueError(
+                f"{rows[0].path}: write its numbers as the class folders have them, such as "
+                f"{train_ids[0]}, or they may be positions"
+            )
+        classes = by_number
+    for row in rows:
+        if _FIRST_PICTURE in row.name and row.label in _FIRST_PICTURE_IN_DEVKIT:
+            raise ValueError(
+                f"{row.place}: {row.label} is the devkit's number for this picture, not its "
                 "position in the sorted WordNet ids: give the devkit itself as the labels"
             )
-        class_id = label if label in known else by_number.get(label)
-        if class_id is None:
+        if row.label not in classes:
             raise DamagedFileError(
-                f"{path}, line {number}: expected a name and then a class id or a label from 0 "
-                f"to {len(by_number) - 1}; found {label[:80]!r}"
+                f"{row.place}: expected a training class on every line, or on every line a label "
+                f"from 0 to {len(by_number) - 1}; found {row.label[:80]!r}"
             )
-        if classes.setdefault(key, class_id) != class_id:
-            raise DamagedFileError(f"{path}, line {number}: a second class for {name[:80]}")
-    for name in names:
-        if _key(name) not in classes:
-            raise ValueError(f"{path} has no line for {name}")
-    return [classes[_key(name)] for name in names]
-
-
-def _with_whole_name(fields: list[str]) -> list[str]:
-    """A name with spaces in it reaches up to its extension."""
-    end = next((n for n, field in enumerate(fields, 1) if is_picture_name(field)), 1)
-    return [" ".join(fields[:end]), *fields[end:]]
-
-
-def _key(name: str) -> str:
-    return " ".join(_EXTENSION.sub("", name.rpartition("/")[2]).lower().split())
+    return classes
 
 
 def _by_position(path: Path, classes: list[str], names: Sequence[str]) -> list[str]:
-    """A class a line: line n is ImageNet's validation picture n, or else the nth by name."""
+    """A class a line: line n is ImageNet's validation picture n, or else the nth picture."""
+    names = [name.rpartition("/")[2] for name in names]
     numbers = [int(match[1]) for name in names if (match := _NUMBERED.match(name))]
     if len(numbers) == len(names) and min(numbers) >= 1 and max(numbers) <= len(classes):
         return [classes[number - 1] for number in numbers]
@@ -122,7 +127,27 @@ def _by_position(path: Path, classes: list[str], names: Sequence[str]) -> list[s
         raise ValueError(
             f"{path}: its {len(classes):,} lines do not fit the {len(names):,} pictures"
         )
-    return classes
+    by_number = sorted(names, key=number_order)
+    if by_number != names and not _count_up(by_number):
+        first, second = next(p for p in zip(by_number, names, strict=True) if p[0] != p[1])
+        raise ValueError(
+            f"{path} names no pictures, and {first} may come before or after {second}: "
+            "write each picture's name before its class"
+        )
+    return list(map(dict(zip(by_number, classes, strict=True)).__getitem__, names))
+
+
+def _count_up(names: list[str]) -> bool:
+    """Whether the names differ only in a number that runs from 0 or 1, as the lines' does."""
+    stems = [name.rpartition(".")[0] for name in names]
+    return any(
+        all(
+            stem == f"{stems[0][:at]}{int(first) + n}{stems[0][at + 1 :]}"
+            for n, stem in enumerate(stems)
+        )
+        for at, first in enumerate(stems[0])
+        if first in "01"
+    )
 
 
 def _from_devkit_archive(path: Path) -> list[str]:

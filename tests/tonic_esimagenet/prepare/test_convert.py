@@ -149,7 +149,7 @@ def test_unreadable_pictures_are_reported_and_the_rest_converted(source, tmp_pat
     assert "truncated" in reasons["cut.jpg"]
     assert "over 80,000,000 pixels" in reasons["huge.png"]
     assert reasons["stray.png"] == "not in a class folder"
-    assert reasons["photo.heic"] == "not named as a picture"
+    assert reasons["photo.heic"] == "Pillow cannot read .heic files"
     assert len(ESImageNet(tmp_path / "out")) == 5
 
 
