@@ -37,6 +37,7 @@ def finish(
     plot: str,
     summary: dict[str, Any],
     lines: Iterable[str],
+    **drawing: Any,
 ) -> int:
     """Print the figures, draw `result` with the function `plot` if asked, and give the status."""
     for message in summary["failed"]:
@@ -45,5 +46,5 @@ def finish(
     if arguments.plot:
         from .. import plots
 
-        plots.save_figure(getattr(plots, plot)(result), arguments.plot)
+        plots.save_figure(getattr(plots, plot)(result, **drawing), arguments.plot)
     return int(bool(summary["failed"]))
