@@ -1,6 +1,7 @@
 """The release's layout: a label list for each split, and an `.npz` of events for each sample."""
 
 import json
+import os
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -79,16 +80,19 @@ class ReleaseStore(ListedStore):
 
 class ReleaseWriter(Writer):
     def write(self, split: str, chunk: int, samples: Iterable[Sample]) -> list[Row]:
-        rows, comment = [], settings_comment(self.odg)
+        rows, folders, comment = [], set(), settings_comment(self.odg)
         for sample in samples:
             data = npz_bytes(stored_events(sample.frames), comment)
             rows.append(Row.of(sample, data))
-            if not self.holds(split, chunk, rows[-1:]):  # a good file is not put at risk
-                path = self.folder / split / sample.name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # Waiting for the disk would take longer than converting. `holds` makes up for it.
-                with atomic_write(path, sync=False) as file:
-                    file.write(data)
+            path = self.folder.joinpath(split, sample.name)
+            if os.access(path, os.F_OK) and path.read_bytes() == data:
+                continue  # a good file is not put at risk
+            if (parent := path.parent) not in folders:
+                parent.mkdir(parents=True, exist_ok=True)
+                folders.add(parent)
+            # Waiting for the disk would take longer than the conversion. `holds` makes up for it.
+            with atomic_write(path, sync=False) as file:
+                file.write(data)
         return rows
 
     def holds(self, split: str, chunk: int, rows: list[Row]) -> bool:
