@@ -58,6 +58,7 @@ def run(photos):
         source = class_folders(Path(temporary, "pictures"), files, len(files), 2)
         es.convert(source, Path(temporary, "packed"), packed=True, progress=False)
         packed = es.ESImageNet(Path(temporary, "packed"), output="frames")
+        yield rates("packed", packed, 40, es.Compose([]), "≥ 2,000")
         yield rates("packed, flipped", packed, 40, flip, "≥ 2,000")
         yield rates("packed, cropped and flipped", packed, 20, es.RandomResizedCrop(mirror=True))
         pictures, odg = es.PictureFolder(source), es.ODG(output="frames")

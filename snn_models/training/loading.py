@@ -95,7 +95,7 @@ class _Packing(Dataset):
                 bits = np.packbits(marks.reshape(len(marks), -1), -1, "little")
                 return _Frames(torch.from_numpy(bits), marks.shape[1:]), rest
         if not isinstance(frames, Tensor):
-            frames = torch.from_numpy(np.require(frames, requirements="CW"))
+            frames = torch.from_numpy(np.require(frames, requirements=["C", "W"]))
         return _Frames(frames), rest
 
 

@@ -126,6 +126,8 @@ def image_pixels(image: Image.Image) -> np.ndarray:
         mode, layout, channels = "RGBA", "RGBA", 4
     elif image.mode in ("L", "I;16", "F"):
         return np.asarray(image)[..., None]
+    elif image.mode == "P":  # which becomes RGBA faster than RGB
+        mode, layout, channels = "RGBA", "RGBA", 3
     else:
         # Pillow holds four bytes a pixel, so asking for four is a plain copy.
         mode, layout, channels = "RGB", "RGBX", 3

@@ -39,6 +39,8 @@ def read_picture(source: str | Path | BinaryIO, name: str | None = None) -> Imag
             is_deep_png = image.format == "PNG" and image.mode.startswith("I")
             bits = _significant_bits(image.fp) if is_deep_png and image.fp else 16
             orientation(image)  # loads it, and reads what needs the open file
+            if isinstance(image.info.get("transparency"), str):  # a PNG's text of that name
+                del image.info["transparency"]
             return at_full_depth(image, _unscaled_white(image, bits))
     except (FileNotFoundError, PermissionError, MemoryError):  # no fault of the picture's
         raise

@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps, TiffImagePlugin, TiffTags, features
+from PIL import Image, ImageOps, PngImagePlugin, TiffImagePlugin, TiffTags, features
 
 from tonic_esimagenet import ODG, DamagedFileError, ODGDataset, check_event_counts
 from tonic_esimagenet.pictures.decoding import picture_suffixes, read_picture
@@ -136,6 +136,13 @@ def test_a_tiff_whose_xmp_is_no_bytes_is_read(xmp, tmp_path):
     (tmp_path / "a.tif").write_bytes(content := saved(RGB, "TIFF", **tiff_xmp(*xmp)))
     for source in (tmp_path / "a.tif", io.BytesIO(content)):
         assert np.array_equal(odg(read_picture(source)), odg(RGB))
+
+
+@pytest.mark.parametrize("key", ["transparency", "exif", "xmp", "Raw profile type exif"])
+def test_a_pngs_text_is_only_text(key):
+    text = PngImagePlugin.PngInfo()
+    text.add_text(key, "\n\n\nnone")
+    assert np.array_equal(odg(read_picture(io.BytesIO(saved(RGB, "PNG", pnginfo=text)))), odg(RGB))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
