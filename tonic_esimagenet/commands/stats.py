@@ -21,10 +21,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     statistics = event_statistics(**analysing.options(arguments))
     summary = statistics.summary()
+    threshold = None
     if arguments.rate is not None:
         threshold = statistics.threshold_for(arguments.rate)
         summary["wanted"] = {"threshold": threshold, "event_rate": statistics.rate_at(threshold)[0]}
-    return analysing.finish(arguments, statistics, "plot_event_rates", summary, _lines(summary))
+    return analysing.finish(
+        arguments, statistics, "plot_event_rates", summary, _lines(summary), threshold=threshold
+    )
 
 
 def _rate(text: str) -> float:

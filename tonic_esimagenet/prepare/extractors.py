@@ -25,7 +25,7 @@ _INSTALL = "install unrar from rarlab.com, or try `apt install unar` or `brew in
 
 
 def working_extractors(wanted: str | None = None) -> list[str]:
-    """Those that unpack a tiny archive. Debian's unrar-free, for one, only has unrar's name."""
+    """Those that unpack a tiny archive, which finds the useless ones before the download."""
     if wanted is not None and wanted not in EXTRACTORS:
         raise ValueError(f"the extractor is one of {', '.join(EXTRACTORS)}, not {wanted!r}")
     installed = list(filter(shutil.which, [wanted] if wanted else EXTRACTORS))

@@ -1,10 +1,11 @@
+import json
 import subprocess
 import sys
 
 import pytest
 from data_fixtures import flip_bit, write_files, write_pictures, write_release
 
-from tonic_esimagenet import ESImageNet
+from tonic_esimagenet import ESImageNet, plots
 from tonic_esimagenet.commands import main
 
 
@@ -45,6 +46,15 @@ def test_an_unreadable_picture_fails_the_run_each_time(tmp_path, capsys):
         assert r"a/\x1b[2J.jpg: not a picture" in printed.err
         assert "skipped 1: unreadable" in printed.out
     assert len(ESImageNet(tmp_path / "out")) == 1
+
+
+def test_stats_marks_the_wanted_threshold(tmp_path, monkeypatch, capsys):
+    source, figures = write_pictures(tmp_path / "in", ["a/0.png"]), []
+    monkeypatch.setattr(plots, "save_figure", lambda figure, _: figures.append(figure))
+    assert main(["stats", str(source), "--rate=1%", "--json", "--plot=unused.png"]) == 0
+    wanted = json.loads(capsys.readouterr().out)["wanted"]["threshold"]
+    [mark] = figures[0].axes[1].lines[-1].get_xdata()
+    assert mark == wanted != 0.18
 
 
 def test_pack_and_verify_in_several_processes(tmp_path):

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import reference
 from data_fixtures import (
@@ -15,11 +16,13 @@ from data_fixtures import (
     SYNTHETIC,
     picture,
     picture_bytes,
+    tar_bytes,
     tree,
     write_files,
     write_pictures,
 )
 from PIL import Image
+from pyarrow import parquet
 
 from tonic_esimagenet import ODG, DamagedFileError, ESImageNet, PictureFolder, convert, make_path
 from tonic_esimagenet.commands import main
@@ -111,6 +114,34 @@ def test_a_few_empty_samples_are_counted(source, tmp_path, capsys):
     for _ in range(2):
         assert main(["convert", str(source), str(tmp_path / "out"), "--size=32"]) == 0
         assert "1 of the samples have no events" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("form", ["webdataset", "parquet"])
+def test_shards_whose_classes_and_names_recur_lose_no_sample(tmp_path, form):
+    pictures, labels = [picture_bytes(seed) for seed in range(16)], [0, 1] * 8
+    for shard in range(2):
+        some = list(enumerate(range(8 * shard, 8 * shard + 8)))
+        if form == "webdataset":
+            files = {}
+            for key, n in some:
+                files |= {f"{key}.png": pictures[n], f"{key}.cls": b"%d" % labels[n]}
+            write_files(tmp_path / "in", {f"train-{shard:04}.tar": tar_bytes(files)})
+        else:
+            rows = [
+                {"image": {"bytes": pictures[n], "path": f"{key}.png"}, "label": labels[n]}
+                for key, n in some
+            ]
+            path = (
+                write_files(tmp_path / "in", {"README.md": ""})
+                / f"train-{shard:05}-of-00002.parquet"
+            )
+            parquet.write_table(pa.Table.from_pylist(rows), path, row_group_size=3)
+    odg = ODG(16, output="frames")
+    for _ in range(2):
+        convert(tmp_path / "in", tmp_path / "out", odg, **QUIETLY)
+    dataset = ESImageNet(tmp_path / "out", output="frames")
+    assert dataset.targets.tolist() == labels
+    assert all(np.array_equal(dataset[n][0], odg(picture(n))) for n in range(16))
 
 
 def test_awkward_names_stay_apart_and_readable(tmp_path):
