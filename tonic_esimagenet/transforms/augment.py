@@ -5,12 +5,21 @@ import zlib
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from ..odg.events import STEP_US, check_frames
 from ..odg.paths import RELEASE_STEPS, PathLike, Positions, resolve_path
 from .step_plan import Origin, Plan, rearrange_events, rearrange_frames
+
+
+class _SeedFromTorch(np.random.bit_generator.ISeedSequence):
+    """Bits from torch's generator. They need none of the mixing that makes NumPy's seeding slow."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        words = sys.modules["torch"].randint(2**63 - 1, (n_words,), device="cpu")
+        return words.numpy().astype(dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +63,7 @@ class Augmentation:
     def _stream(self) -> np.random.Generator:
         torch = sys.modules.get("torch")  # never imported from here
         if self.seed is None:
-            drawn = int(torch.randint(2**63 - 1, (), device="cpu")) if torch else None
-            return np.random.default_rng(drawn)
+            return np.random.Generator(np.random.PCG64(_SeedFromTorch() if torch else None))
         worker = torch.utils.data.get_worker_info() if torch else None
         key = worker.seed + 1 if worker else 0
         if key not in self._streams:

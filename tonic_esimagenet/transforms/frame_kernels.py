@@ -12,11 +12,25 @@ def as_unsigned(frames: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def copy_plane(source: np.ndarray, down: int, right: int, mirror: bool, target: np.ndarray) -> None:
+def move_planes(frames: np.ndarray, origins: np.ndarray, mirror: bool, result: np.ndarray) -> None:
+    """Fill `result` by a `Plan`, whose origins are the rows of an array."""
+    for index in range(len(origins)):
+        step, down, right, swap = origins[index]
+        for polarity in range(2):
+            move_plane(frames[step, polarity ^ swap], down, right, mirror, result[index, polarity])
+
+
+@kernel
+def move_plane(source: np.ndarray, down: int, right: int, mirror: bool, target: np.ndarray) -> None:
     """Copy what fits of an (H, W) plane, which is first mirrored if asked, and then moved."""
     height, width = source.shape
     start, stop = max(right, 0), min(width + right, target.shape[1])
     pixels, marks = source.reshape(-1), target.reshape(-1)
+    if not (down or right or mirror) and source.shape == target.shape:
+        for i in range(uintp(len(marks))):  # one long run is far faster than rows
+            marks[i] = pixels[i]
+        return
+    marks[:] = 0  # plane by plane, so that it is still in the cache below
     for row in range(max(down, 0), min(height + down, target.shape[0])):
         to = uintp(row * target.shape[1] + start)
         if mirror:

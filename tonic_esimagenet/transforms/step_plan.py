@@ -1,12 +1,13 @@
 """Rearranging a sample's steps. Augmentations draw a plan, which applies to frames and events."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from ..odg.events import STEP_US
-from .frame_kernels import as_unsigned, copy_plane
+from .frame_kernels import as_unsigned, move_planes
 
 
 class Origin(NamedTuple):
@@ -26,14 +27,9 @@ class Plan(NamedTuple):
 
 
 def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
-    unmoved = not plan.mirror and not any(any(origin[1:]) for origin in plan.origins)
-    if unmoved and frames.shape[2:] == (plan.height, plan.width):
-        return frames.take([origin.step for origin in plan.origins], 0)
-    result = np.zeros((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
-    sources = as_unsigned(frames)
-    for planes, (step, down, right, swap) in zip(as_unsigned(result), plan.origins, strict=True):
-        for polarity in range(2):
-            copy_plane(sources[step, polarity ^ swap], down, right, plan.mirror, planes[polarity])
+    result = np.empty((len(plan.origins), 2, plan.height, plan.width), frames.dtype)
+    origins = np.array([*chain(*plan.origins)]).reshape(-1, 4)
+    move_planes(as_unsigned(frames), origins, plan.mirror, as_unsigned(result))
     return result
 
 
