@@ -36,16 +36,22 @@ def open_splits(
             dataset.odg.check_settings(odg, str(folder))
         return splits
     converter = ODG(**odg, output="frames")
-    try:
-        source = Source(root)
-    except NoLabelsError:
-        if not allow_unlabelled or classes is not None:
-            raise
-        source = Source(root, labelled=False)
+    source = _source(root, allow_unlabelled and classes is None)
     return {
         split: ODGDataset(PictureFolder(source, split == "train", classes=classes), converter)
         for split in source.splits
     }
+
+
+def _source(root: Path, allow_unlabelled: bool) -> Source:
+    try:
+        source = Source(root)
+        if len(source.class_ids) > 1 or not allow_unlabelled:  # one folder is only a wrapper
+            return source
+    except NoLabelsError:
+        if not allow_unlabelled:
+            raise
+    return Source(root, labelled=False)
 
 
 def open_parts(source: Any, split: str | None) -> list[Any]:

@@ -53,10 +53,8 @@ class FolderLayout:
                     used.append(inner)
         if not self.splits:
             raise nothing_found(top)
-        for folder in dict.fromkeys(chain(*(self._way_to(place)[:-1] for place in used))):
-            for other in class_folders(folder).values() if top.is_dir() else ():
-                if not any(place.is_relative_to(other) for place in used):
-                    self._skip(self._name(other), "a folder beside the splits")
+        if top.is_dir():
+            self._skip_beside(used)
         self.skipped += self._listed.unused()
         ids = set().union(*self.splits.values())
         by_number = self._has_train_table and all(map(str.isdecimal, ids))
@@ -75,10 +73,19 @@ class FolderLayout:
         folders = class_folders(place) if place.is_dir() else {}
         filled = [id_ for id_ in classes if id_ not in folders or first_data_file(folders[id_])]
         containers = [id_ for id_ in filled if _CONTAINER.fullmatch(id_) and id_ not in known]
+        if len({re.sub(r"\d+", "", id_) for id_ in containers}) > 1:
+            containers = []  # real_images and fake_images are classes
         are_known = bool(known.keys() & classes.keys())
         if not are_known and (len(filled) < 2 or containers) and (loose or filled):
             files = chain(loose, *(classes[id_]() for id_ in containers or filled))
-            if self._label(split, place, files, is_flat=bool(known or containers or not filled)):
+            try:
+                is_used = self._label(split, place, files, bool(known or containers or not filled))
+            except ValueError as error:
+                if split != "test":
+                    raise
+                self._skip(self._name(place), f"its labels are unclear: {error}")
+                return True  # the training split is sound without it
+            if is_used:
                 for id_ in classes.keys() - set(containers or filled):
                     self._skip(self._name(place / id_), "a folder beside the pictures")
                 return True
@@ -95,7 +102,8 @@ class FolderLayout:
                 f"{place} has none of the training classes, but {some(classes)}: "
                 "name its folders as in the training split, or give --val-labels"
             )
-        if len(classes) > 1 and any(id_.lower() in ("images", "jpegimages") for id_ in containers):
+        tables = find_tables(self._way_to(place))
+        if (len(classes) > 1 or tables) and {"images", "jpegimages"} & set(map(str.lower, filled)):
             raise NoLabelsError(
                 f"{place} holds {some(classes)}, which look like parts of a dataset and not like "
                 "classes: expected class folders such as cat/001.jpg, or a CSV of names and labels"
@@ -103,7 +111,7 @@ class FolderLayout:
         if not split and folders:
             check_not_datasets(place)
         if len(filled) > 1 and not known:
-            check_folders_agree(find_tables(self._way_to(place)), classes[filled[0]](), classes)
+            check_folders_agree(tables, classes[filled[0]](), classes)
         if classes:
             self.splits["train" if split in ("", "train") else "val"] = classes
             for file in loose:
@@ -203,6 +211,15 @@ class FolderLayout:
             )
         self._has_train_table |= split == "train"
         self.splits[split.replace("test", "val")] = {i: f.copy for i, f in by_class.items()}
+
+    def _skip_beside(self, used: list[Path]) -> None:
+        """Note the folders and pictures that lie beside the way to the `used` places."""
+        for folder in dict.fromkeys(chain(*(self._way_to(place)[:-1] for place in used))):
+            for path in map(Path, visible_entries(folder)):
+                if is_picture_name(path.name):
+                    self._skip(self._name(path), "not in a class folder")
+                elif path.is_dir() and not any(place.is_relative_to(path) for place in used):
+                    self._skip(self._name(path), "a folder beside the splits")
 
     def _way_to(self, place: Path) -> list[Path]:
         """The source's folder, and each below it down to `place`."""

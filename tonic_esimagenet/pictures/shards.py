@@ -23,6 +23,7 @@ _WORDNET_ID = re.compile(r"(?<![A-Za-z0-9])n\d{8}(?!\d)")
 _SHARD_NAME = re.compile(
     r"(.*(shard|train|val|validation|test)[-_.]\d{2,}(-of-\d+)?|0\d{3,})\.tar", re.I
 )
+_SHARD_NUMBER = re.compile(r"(train|val|test)[^/]*$|(?![^/]*(train|val|test))[^/]*$", re.I)
 _ONE_OF = re.compile(r"-\d+-of-(\d+)")
 _MOST_LABEL_BYTES = 256
 
@@ -58,7 +59,7 @@ def _is_webdataset(path: Path) -> bool:
 
 def _webdataset_pictures(shard: SourceFile) -> Iterator[tuple[SourceFile, str]]:
     """A sample is the members whose names differ only in their extension."""
-    members, labels = tar_files(shard), {}
+    members, labels = tar_files(shard), dict[str, str]()
     with Path(shard.path).open("rb", buffering=0) as file:
         for member in members:
             if member.name.endswith(".cls"):
@@ -113,7 +114,7 @@ class Shards:
 
     def _list(self, shards: list[SourceFile]) -> list[bytes]:
         """Each shard's pictures and labels, or nothing if there is no label at all."""
-        if len(sets := {re.sub(r"\d+(?=[^/]*$)|-of-.*", "", s.name): s.name for s in shards}) > 1:
+        if len(sets := {_SHARD_NUMBER.sub("", shard.name): shard.name for shard in shards}) > 1:
             raise ValueError(
                 f"{some(sets.values())} are of different datasets: give the folder of one"
             )

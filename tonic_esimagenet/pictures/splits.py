@@ -79,7 +79,7 @@ def below_kaggle_folders(path: Path) -> Path:
 
 
 def unwrapped(folder: Path, classes: Collection[str] = (), *, to_splits: bool = False) -> Path:
-    """Down through each folder that alone leads to pictures and has none right in it.
+    """Down through each folder that alone leads to pictures and has none right in it, or splits.
 
     The way stops above any of `classes` and, if `to_splits`, at a folder that has splits.
     """
@@ -89,7 +89,9 @@ def unwrapped(folder: Path, classes: Collection[str] = (), *, to_splits: bool = 
         folders = class_folders(folder)
         filled = (path for path in folders.values() if first_data_file(path))
         inner, second = next(filled, None), next(filled, None)
-        if not inner or second or loose_picture(inner) or folders.keys() & set(classes):
+        if not inner or second or folders.keys() & set(classes):
+            break
+        if loose_picture(inner) and not (to_splits and "train" in split_places(inner)):
             break
         if not all(map(visible_entries, folders.values())):  # an empty class, and a full one
             break

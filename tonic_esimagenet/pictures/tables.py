@@ -69,6 +69,8 @@ def read_table(
     else:
         return []
     cells = first[1]
+    if sum(map(bool, above)) < 2 and not set(heads) & {*_NAME_HEADS, *_LABEL_HEADS}:
+        above = heads = []  # a title, and no header
     found = [heads.index(head) for head in _LABEL_HEADS if head in heads]
     others = [
         at

@@ -66,6 +66,7 @@ def test_pictures_without_labels_open_only_on_request(photos):
         open_splits(photos / "train/cat", {})
     flat = open_splits(photos / "train/cat", {"size": 32}, allow_unlabelled=True)["train"]
     assert (flat.class_ids, flat[0][1], seeds([pair[::-1] for pair in flat])) == ([], -1, [0])
+    assert open_splits(photos / "val", {}, allow_unlabelled=True)["train"].class_ids == []
     assert open_splits(photos, {}, allow_unlabelled=True)["val"].class_ids == ["cat", "dog"]
 
 

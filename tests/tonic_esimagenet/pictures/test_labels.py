@@ -112,6 +112,12 @@ LAYOUTS = {
         pets(".") | {"x.csv": "file,owner\ncat/1.png,me", "y.csv": b"\xff"},
         TRAIN,
     ),
+    "a title": (flat("x", "ab") | {"x.csv": "My pets,\n\n" + AB}, TRAIN),
+    "classes like containers": (
+        {"fake_images/a.png": 1, "real_images/b.png": 2, "x.csv": AB},
+        {"train": {1: "fake_images", 2: "real_images"}},
+    ),
+    "a preview in a wrapper": (pets("x/train") | {"x/preview.png": 9}, TRAIN),
     "class tars": (
         {f"x/{n}.tar": tar_bytes({"1.png": grey(g)}) for g, n in TRAIN["train"].items()},
         TRAIN,
@@ -163,6 +169,7 @@ def test_layouts(tmp_path, layout):
             pets("train") | flat("val", ["2", "10"]) | {"val.txt": "cat\ndog"},
             "2.png may come before or after",
         ),
+        (flat("images") | {"labels.csv": "file,label\n"}, "images, which look like parts"),
         ({"photos.zip": "PK"}, r"1 \.zip; unpack it first"),
         ({"cat/1.heic": "0", "cat/2.HEIC": "0"}, r"\.heic"),
         ({"cat/1.mp4": "0"}, r"1 \.mp4; expected class folders"),
@@ -196,6 +203,14 @@ def test_what_is_left_out_is_named_once_and_odd_classes_stay_in_sight(tmp_path):
     }
     assert not open_splits(tmp_path, {})["val"].data.left_out[1:]
     assert PictureFolder(tmp_path).class_ids == ["cat", "dog", "dogs", "fox"]
+
+
+def test_a_test_folder_with_unclear_labels_and_pictures_above_are_left_out(tmp_path):
+    files = {"x/train/1/a.png": 1, "x/train/2/a.png": 2, "x/train/10/a.png": 3, "top.png": 4}
+    write(tmp_path, files | flat("x/test", "ab") | {"x/test.csv": "a.png,1\nb.png,2"})
+    reasons = left_out(tmp_path)
+    assert reasons.keys() == {"top.png", "x/test"}
+    assert "or their positions" in reasons["x/test"]
 
 
 def test_a_table_and_pictures_that_differ_are_reported(tmp_path):
