@@ -1,33 +1,29 @@
 """Pictures whose classes are their folders or tars, or stand in label files."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from .._support.errors import Skipped
 from .classes import imagenet_ids
-from .files import SourceFile, file_on_disk, folder_files, tar_files
+from .files import SourceFile, folder_files
 from .folders import (
-    UNREADABLE_SUFFIXES,
     class_folders,
     first_data_file,
     is_picture_name,
-    is_run,
     is_tar_name,
     number_order,
     visible_entries,
 )
-from .labels import DEVKIT, NoLabelsError, find_label_file, picture_classes
+from .labels import NoLabelsError, find_label_file, picture_classes
 from .listed import Labelled, Listed, check_folders_agree, find_tables
+from .places import Classes, look_into
 from .refusals import EXPECTED, check_not_datasets, check_spelling, no_picture, nothing_found, some
 from .splits import KAGGLE_FOLDERS, split_named, split_places, unwrapped
 
+_PLAIN_CONTAINERS = {"images", "jpegimages"}
 _CONTAINER = re.compile(r"(.*[_ -]|jpeg)?(images|imgs|img|jpg)([_ -].*|\d*)", re.IGNORECASE)
-
-# Each class's id, and a function that lists its files: a million at once would fill the memory.
-Classes = dict[str, Callable[[], Iterable[SourceFile]]]
 
 
 class FolderLayout:
@@ -67,14 +63,14 @@ class FolderLayout:
 
     def _read(self, split: str, place: Path) -> bool:
         """Take in a split's folder or tar, or for "" the whole source. Gives whether it is used."""
-        classes, loose = self._look_into(place)
+        classes, loose = look_into(place, self._base, self.skipped)
         known = self.splits.get("train", {})
         check_spelling(place, classes, known)
         folders = class_folders(place) if place.is_dir() else {}
         filled = [id_ for id_ in classes if id_ not in folders or first_data_file(folders[id_])]
         containers = [id_ for id_ in filled if _CONTAINER.fullmatch(id_) and id_ not in known]
-        if len({re.sub(r"\d+", "", id_) for id_ in containers}) > 1:
-            containers = []  # real_images and fake_images are classes
+        if len({re.sub(r"\d+", "", id_) for id_ in filled}) > 1:  # real_images may be a class
+            containers = [id_ for id_ in containers if id_.lower() in _PLAIN_CONTAINERS]
         are_known = bool(known.keys() & classes.keys())
         if not are_known and (len(filled) < 2 or containers) and (loose or filled):
             files = chain(loose, *(classes[id_]() for id_ in containers or filled))
@@ -103,7 +99,7 @@ class FolderLayout:
                 "name its folders as in the training split, or give --val-labels"
             )
         tables = find_tables(self._way_to(place))
-        if (len(classes) > 1 or tables) and {"images", "jpegimages"} & set(map(str.lower, filled)):
+        if (len(classes) > 1 or tables) and _PLAIN_CONTAINERS & set(map(str.lower, containers)):
             raise NoLabelsError(
                 f"{place} holds {some(classes)}, which look like parts of a dataset and not like "
                 "classes: expected class folders such as cat/001.jpg, or a CSV of names and labels"
@@ -117,39 +113,6 @@ class FolderLayout:
             for file in loose:
                 self._skip(file.name, "not in a class folder")
         return bool(classes)
-
-    def _look_into(self, place: Path) -> tuple[Classes, list[SourceFile]]:
-        """The classes in a folder or tar, each a folder or tar, and the pictures beside them."""
-        classes: Classes = {}
-        if place.is_dir():
-            for class_id, folder in class_folders(place).items():
-                if folder.name != DEVKIT:
-                    classes[class_id] = partial(folder_files, folder, self._name(folder))
-            for run in sorted(
-                path for path in place.glob("[!.]*") if path.is_dir() and is_run(path)
-            ):
-                self._skip(self._name(run), "a training run")
-            prefix = self._name(place / "_")[:-1]
-            entries = [entry for entry in visible_entries(place) if not entry.is_dir()]
-            files = [file_on_disk(entry, prefix + entry.name) for entry in entries]
-        else:
-            files = tar_files(file_on_disk(place, self._name(place)))
-        loose = [file for file in files if is_picture_name(file.base_name)]
-        for file in files:
-            if file.name.lower().endswith(UNREADABLE_SUFFIXES) and not is_picture_name(
-                file.base_name
-            ):
-                self.skipped.append(no_picture(file))
-        if len({file.name.rpartition("/")[0] for file in loose}) > 1:
-            raise ValueError(f"{place} holds pictures in several folders: unpack it first")
-        only_archives = not classes and not loose
-        for archive in (file for file in files if is_tar_name(file.name)):
-            class_id = archive.base_name[:-4]
-            if class_id not in classes and (only_archives or class_id in imagenet_ids()):
-                classes[class_id] = partial(tar_files, archive)
-            else:  # most likely what the pictures were unpacked from
-                self._skip(archive.name, "an archive beside pictures")
-        return classes, loose
 
     def _label(self, split: str, place: Path, files: Iterable[SourceFile], is_flat: bool) -> bool:
         """Take the classes of `files` from label files, if there are any."""
