@@ -19,3 +19,4 @@ from .training.plots.curves import plot_learning_curves as plot_learning_curves
 from .training.recipe import Recipe as Recipe
 from .training.start import train as train
 from .training.trained import load_checkpoint as load_checkpoint
+from .layers.multi_step import MultiStep as MultiStep

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from .dynamics import each_step
+from .steps import each_step
 
-Norm = nn.BatchNorm2d | nn.SyncBatchNorm
+Norm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
 def sync_group(norm: nn.Module | None) -> Any:
@@ -57,7 +57,7 @@ def batch_statistics(norm: Norm, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def normalise(norm: Any, steps: Tensor) -> Tensor:
-    """`norm` applied to (B, T, C, H, W). torch's `SyncBatchNorm` needs a GPU; this does not."""
+    """`norm` applied to (B, T, C, ...). torch's `SyncBatchNorm` needs a GPU; this does not."""
     if steps.device.type != "cpu" or not sync_group(norm):
         return each_step(norm, steps)
     values = steps.movedim(2, -1)

@@ -8,15 +8,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .cpu import winograd
+from .cpu.stem import convolve_events
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype
 
 
 def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
-    """`conv`, less its bias, of each step of (B, T, C, H, W); or None if torch's is as good."""
-    weight = conv.weight
-    if not may_fuse(steps, weight) or steps.shape[2] != weight.shape[1]:
+    """`conv` of each time step of (B, T, C, H, W), or None if torch's is as good."""
+    settings = (conv.dilation, conv.groups, conv.padding_mode, type(conv.padding))
+    if not may_fuse(steps, conv.weight) or settings != ((1, 1), 1, "zeros", tuple):
         return None
+    if steps.ndim != 5 or not steps.numel() or steps.shape[2] != conv.weight.shape[1]:
+        return None
+    is_stem = (conv.stride, conv.padding, conv.in_channels) == ((2, 2), (3, 3), 2)
+    output = convolve_events(conv.weight, steps) if is_stem else _without_bias(conv, steps)
+    if output is None or conv.bias is None:
+        return output
+    return output + conv.bias.to(output.dtype).view(-1, 1, 1)
+
+
+def _without_bias(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
+    weight = conv.weight
     dtype, as_bytes = compute_dtype(weight), attached_bytes(steps)
     is_3x3_on_cpu = (
         (conv.kernel_size, conv.padding) == ((3, 3), (1, 1))
@@ -99,6 +111,7 @@ class _Direct(torch.autograd.Function):
             ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, (*ctx.needs_input_grad[:2], False),
         )  # fmt: skip
         input_grad = None if input_grad is None else input_grad.movedim(1, -1)
-        # In the weight's own strides, which DistributedDataParallel expects.
-        weight_grad = None if weight_grad is None else weight_grad.flatten().view(weight.shape)
+        if weight_grad is not None and weight_grad.stride() != weight.stride():
+            # In the weight's own strides, which DistributedDataParallel expects.
+            weight_grad = torch.empty_like(weight).copy_(weight_grad)
         return input_grad, weight_grad, None, None, None

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .switch import is_sealed
+
 CPU_DTYPES = (torch.float32, torch.bfloat16)
 
 
@@ -15,7 +17,7 @@ def compute_dtype(weight: Tensor) -> torch.dtype:
 
 
 def channels_last(steps: Tensor) -> Tensor:
-    """Contiguous (B, T, H, W, C) for (B, T, C, H, W). Free for what our layers give."""
+    """Contiguous (B, T, ..., C) for (B, T, C, ...). Free for what our layers give."""
     return steps.movedim(2, -1).contiguous()
 
 
@@ -25,6 +27,6 @@ def attach_bytes(spikes: Tensor, as_bytes: Tensor) -> None:
 
 
 def attached_bytes(steps: Tensor) -> Tensor | None:
-    """The channels-last uint8 copy of spikes, unless they were since changed in place."""
+    """The channels-last uint8 copy of spikes, unless they may since have been changed."""
     as_bytes, version = steps.__dict__.get("_as_bytes", (None, None))
-    return as_bytes if as_bytes is not None and version == steps._version else None
+    return as_bytes if as_bytes is not None and is_sealed() and version == steps._version else None

@@ -1,158 +1,163 @@
-"""Layers for (B, T, C, H, W) tensors. Each takes a fast path where it can, else plain torch."""
+"""Any neuron through all time steps, with its norm, shortcut and pool."""
 
+from functools import cache
 from typing import Any
 
+import snntorch
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ..functional.dynamics import Dynamics, each_step, max_pool, run_steps
+from ..functional.dynamics import Dynamics
 from ..functional.normalization import normalise
+from ..functional.steps import Pool
+from ..functional.surrogates import recognised
 from ..fused import firing
-from ..fused.convolution import convolve
-from ..fused.cpu.stem import convolve_events
-from ..fused.tensors import compute_dtype
+from ..fused.switch import is_watched, may_fuse, probes
 from .neurons import LIAF, LIF, Neuron
+from .stepping import run_stepped
+from .streaming import check_fit, is_streaming, leave_state, take_state
+
+_RESET_OF = {"_base_sub": "subtract", "_base_zero": "zero", "_base_int": "none"}
+# These take all time steps at once themselves, time first.
+_PARALLEL = ("LeakyParallel", "StateLeaky", "LinearLeaky", "AssociativeLeaky")
 
 
-class StepConv(nn.Conv2d):
-    """A 2D convolution of each step, padded so that stride 1 keeps the size."""
-
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int, bias: bool = False):
-        super().__init__(inputs, outputs, size, stride, padding=size // 2, bias=bias)
-
-    def forward(self, steps: Tensor) -> Tensor:
-        settings = (self.dilation, self.groups, self.padding_mode, type(self.padding))
-        output = self._fast(steps) if settings == ((1, 1), 1, "zeros", tuple) else None
-        if output is None:
-            return each_step(self._plain, steps)
-        return output if self.bias is None else output + self.bias.to(output.dtype).view(-1, 1, 1)
-
-    def _fast(self, steps: Tensor) -> Tensor | None:
-        return convolve(self, steps)
-
-    def _plain(self, images: Tensor) -> Tensor:
-        images = _as_input_of(self, images).contiguous(memory_format=torch.channels_last)
-        return super().forward(images)
-
-
-class EventConv(StepConv):
-    """The spiking stem's convolution, whose input is nearly all zeros."""
-
-    def __init__(self, inputs: int, bias: bool = False) -> None:
-        super().__init__(inputs, 64, 7, 2, bias)
-
-    def _fast(self, steps: Tensor) -> Tensor | None:
-        is_usual = (self.stride, self.padding) == ((2, 2), (3, 3))
-        return convolve_events(self.weight, steps) if is_usual else None
-
-
-class VolumeConv(nn.Conv3d):
-    """A 3D convolution with time as its depth."""
-
-    def __init__(self, inputs: int, outputs: int, size: int, stride: Any, padding: Any = None):
-        super().__init__(inputs, outputs, size, stride, padding or size // 2, bias=False)
-
-    def forward(self, steps: Tensor) -> Tensor:
-        volume = _as_input_of(self, steps).transpose(1, 2)
-        padding: Any = self.padding
-        if volume.is_cpu and any(padding) and compute_dtype(self.weight).itemsize == 2:
-            # With padding of its own, oneDNN's half-precision weight gradient reads unset memory.
-            volume = functional.pad(volume, [side for side in padding[::-1] for _ in range(2)])
-            padding = 0
-        volume = volume.contiguous(memory_format=torch.channels_last_3d)
-        output = functional.conv3d(
-            volume, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
-        return output.transpose(1, 2)
-
-
-class Activation(nn.Module):
-    """The activation of `norm(current) + shortcut`, then the spiking stem's pool if asked for.
+class Fire(nn.Module):
+    """Runs a neuron from rest through `norm(current) + shortcut`, each (B, T, C, ...).
 
     The norm is an argument, not a child, so that it stays an ordinary module of the network,
-    which `SyncBatchNorm.convert_sync_batchnorm` can replace.
+    which `SyncBatchNorm.convert_sync_batchnorm` can replace. `neuron` may be `nn.ReLU()`.
     """
+
+    def __init__(self, neuron: nn.Module) -> None:
+        super().__init__()
+        if not isinstance(neuron, nn.Module):
+            raise TypeError(f"Fire takes a neuron, such as LIF(), not {neuron!r}")
+        self.neuron = neuron
 
     def forward(
         self, current: Tensor, norm: nn.Module | None = None, shortcut: Tensor | None = None,
-        pool: bool = False,
+        pool: Pool | None = None,
     ) -> Tensor:  # fmt: skip
-        dynamics = self._fusable_dynamics(current)
-        backend = dynamics and firing.choose_backend(current, shortcut, dynamics)
-        if norm is not None and not (
-            backend and firing.can_fuse(norm, current) and not is_watched(norm)
-        ):
-            current, norm = normalise(norm, current), None
-        if dynamics and backend:
-            fuse_pool = pool and min(current.shape[3:]) >= 3
-            output = firing.fire(backend, dynamics, current, norm, shortcut, fuse_pool)
-            if self._forward_hooks:  # may change the spikes in ways that their bytes would miss
-                output = output.view_as(output)
-            return max_pool(output) if pool and not fuse_pool else output
-        output = self._plain(current if shortcut is None else current + shortcut)
-        return max_pool(output) if pool else output
+        return fire(self.neuron, current, norm, shortcut, pool)
 
-    def _fusable_dynamics(self, current: Tensor) -> Dynamics | None:
-        raise NotImplementedError
+    def pooled(self, current: Tensor, norm: nn.Module | None, pool: Pool) -> Tensor:
+        """The pooled output. A hook still sees it before the pool."""
+        return pool(self(current, norm)) if is_watched(self) else self(current, norm, None, pool)
 
-    def _plain(self, currents: Tensor) -> Tensor:
-        raise NotImplementedError
+    def extra_repr(self) -> str:
+        reason = why_plain(self.neuron)
+        return f"plain torch: {reason}" if reason else "fused"
 
 
-class Fire(Activation):
-    """Runs a neuron from rest through all steps."""
+def fire(
+    neuron: Any, current: Tensor, norm: nn.Module | None = None, shortcut: Tensor | None = None,
+    pool: Pool | None = None,
+) -> Tensor:  # fmt: skip
+    """pool(neuron(norm(current) + shortcut)), by the fastest path that is right."""
+    if current.ndim < 2 or not current.shape[1]:
+        raise ValueError(f"expected time steps of shape (B, T, ...), got {tuple(current.shape)}")
+    is_relu = type(neuron) is nn.ReLU and not is_watched(neuron)
+    state, watchers = {} if is_relu else take_state(), probes(neuron)
+    dynamics = None if _why_stepped(neuron) else dynamics_of(neuron, current.device)
+    if dynamics and "mem" in state:
+        check_fit("mem", state["mem"], current[:, 0])
+    if dynamics and may_fuse() and (is_relu or _has_unit_gain(neuron)):
+        carries = is_streaming() and not is_relu
+        if fused := firing.fire(
+            dynamics, current, norm, shortcut, pool, state.get("mem"),
+            with_membrane=carries, with_count=bool(watchers),
+        ):  # fmt: skip
+            for probe in watchers:
+                probe.fired(neuron, fused.count, current.numel())
+            if carries:
+                leave_state({"mem": fused.membrane})
+            return fused.output
+    current = current if norm is None else normalise(norm, current)
+    current = current if shortcut is None else current + shortcut
+    if is_relu:
+        output = current.relu()
+    elif dynamics and not watchers:
+        output, membrane = dynamics.run(current, state.get("mem"))
+        output = (output * neuron.graded_spikes_factor).to(output.dtype)
+        leave_state({"mem": membrane})
+    else:
+        output = _call(neuron, current, state)
+    return pool(output) if pool else output
 
-    def __init__(self, neuron: Neuron) -> None:
-        super().__init__()
-        self.neuron = neuron
 
-    def _fusable_dynamics(self, current: Tensor) -> Dynamics | None:
-        if type(self.neuron) in (LIF, LIAF) and not is_watched(self.neuron):
-            return self.neuron.dynamics()
+def why_plain(neuron: Any) -> str | None:
+    """What keeps a neuron from the kernels, on its present device and in its dtype."""
+    if reason := _why_stepped(neuron):
+        return reason
+    like = getattr(neuron, "threshold", torch.zeros(()))
+    dtype = like.dtype if like.is_floating_point() else torch.float32
+    if reason := firing.why_plain(dynamics_of(neuron, like.device), like.device, dtype):
+        return reason
+    return None if type(neuron) is nn.ReLU or _has_unit_gain(neuron) else "its spikes are graded"
+
+
+def dynamics_of(neuron: Any, device: torch.device) -> Dynamics:
+    """The constants of a `Leaky`, or of ReLU, which is an analog neuron without a memory."""
+    if type(neuron) is nn.ReLU:
+        zero = _zero(device) if may_fuse() else torch.zeros((), device=device)
+        return Dynamics(zero, zero, 0.0, reset="none")
+    is_ours = isinstance(neuron, Neuron)
+    return Dynamics(
+        neuron.beta_logit if is_ours else neuron.beta,
+        neuron.threshold,
+        neuron.negative_slope if is_ours else None,
+        recognised(neuron.spike_grad),
+        neuron.reset_mechanism,
+        bool(neuron.reset_delay),
+        is_ours,
+    )
+
+
+def _why_stepped(neuron: Any) -> str | None:
+    """Why only calling the neuron tells what it does."""
+    if type(neuron) not in (LIF, LIAF, snntorch.Leaky, nn.ReLU):
+        return f"no kernel has the equations of {type(neuron).__name__}"
+    if is_watched(neuron):
+        return "a hook watches it"
+    if type(neuron) is nn.ReLU:
         return None
-
-    def _plain(self, currents: Tensor) -> Tensor:
-        # Steps are stacked channels-last, as the next convolution wants them.
-        def step(current: Tensor, membrane: Tensor) -> tuple[Tensor, Tensor]:
-            output, membrane = self.neuron(current.movedim(-1, 1), membrane.movedim(-1, 1))
-            return output.movedim(1, -1), membrane.movedim(1, -1)
-
-        return run_steps(step, currents.movedim(2, -1)).movedim(-1, 2)
-
-
-class Rectify(Activation):
-    """ReLU, which is a LIAF neuron with no memory and no negative slope."""
-
-    def _fusable_dynamics(self, current: Tensor) -> Dynamics | None:
-        zero = current.new_zeros(())
-        return Dynamics(zero, zero, 0.0) if current.is_cpu else None
-
-    def _plain(self, currents: Tensor) -> Tensor:
-        return currents.relu()
+    if neuron.inhibition or neuron.state_quant:
+        return "no kernel has inhibition or state_quant"
+    # Setting a `Leaky`'s reset_mechanism changes only part of what it does.
+    if type(neuron) is snntorch.Leaky:
+        built_with = _RESET_OF.get(getattr(neuron.state_function, "__name__", ""))
+        if built_with != neuron.reset_mechanism:
+            return "its reset was changed after it was built"
+    return None
 
 
-class Shortcut(nn.Sequential):
-    """A convolution and its norm."""
-
-    def forward(self, steps: Tensor) -> Tensor:
-        conv, norm = self
-        return normalise(norm, conv(steps))
-
-
-def _as_input_of(conv: nn.Conv2d | nn.Conv3d, values: Tensor) -> Tensor:
-    """Frames come in any dtype. Under autocast, half precision stays as it is."""
-    is_half = values.dtype in (torch.bfloat16, torch.float16)
-    if (
-        is_half
-        and conv.weight.dtype == torch.float32
-        and torch.is_autocast_enabled(values.device.type)
-    ):
-        return values
-    return values.to(conv.weight.dtype)
+def _call(neuron: nn.Module, current: Tensor, state: dict[str, Any]) -> Tensor:
+    if any(kind.__name__ in _PARALLEL for kind in type(neuron).__mro__):
+        if is_streaming():
+            raise TypeError(f"{type(neuron).__name__} takes all time steps at once: it cannot step")
+        result = neuron(current.transpose(0, 1))
+        return (result[0] if isinstance(result, tuple) else result).transpose(0, 1)
+    is_elementwise = isinstance(neuron, snntorch.SpikingNeuron) and not list(neuron.children())
+    dtype = torch.promote_types(current.dtype, torch.float32)  # of the membranes
+    output, state = run_stepped(neuron, current.to(dtype) if is_elementwise else current, state)
+    leave_state(state)
+    is_neuron = isinstance(neuron, snntorch.SpikingNeuron)
+    return output.to(current.dtype) if is_neuron and current.is_floating_point() else output
 
 
-def is_watched(module: nn.Module) -> bool:
-    """A module with hooks must really be called."""
-    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-    return bool(own or nn.modules.module._global_forward_hooks)
+def _has_unit_gain(neuron: Any) -> bool:
+    gain = neuron.graded_spikes_factor
+    if gain.requires_grad or gain.ndim or gain.is_meta:
+        return False
+    if gain.is_cpu or gain.is_inference():
+        return gain.item() == 1
+    if vars(gain).get("_read_at") != gain._version:  # reading would make a GPU wait each time
+        vars(gain).update(_read_at=gain._version, _is_one=gain.item() == 1)
+    return vars(gain)["_is_one"]
+
+
+@cache
+def _zero(device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.zeros((), dtype=torch.float32, device=device)

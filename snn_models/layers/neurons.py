@@ -1,60 +1,121 @@
-"""The paper's two neurons, as snnTorch neurons."""
+"""The paper's two neurons, as snnTorch's `Leaky` with other defaults."""
 
 import math
+import weakref
+from typing import Any
 
 import snntorch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ..functional.dynamics import Dynamics, SpikeFunction, rectangle
+from ..functional.surrogates import RECTANGLE, SpikeFunction, named_surrogate
 
 PAPER_BETA = 1 / (1 + math.exp(-0.5))
+_CERTAIN = 1000  # a logit whose sigmoid is exactly 1, but which is finite
 
 
-class Neuron(snntorch.SpikingNeuron):
-    """What `LIF` and `LIAF` share. It keeps no state: the caller hands the membrane back."""
+class _AllNeurons(snntorch.Leaky):
+    """Stands for our neurons in the list that `snntorch.utils.reset` walks, which never shrinks.
+
+    snnTorch reads each entry's `mem` to detach it, and writes it to reset it.
+    """
+
+    def __init__(self) -> None:
+        nn.Module.__init__(self)
+        self.alive: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def enrol(self, neuron: "Neuron") -> None:
+        self.alive.add(neuron)
+        if self not in snntorch.SpikingNeuron.instances:
+            snntorch.SpikingNeuron.instances.append(self)
+
+    @property
+    def mem(self) -> Tensor:
+        for neuron in self.alive:
+            neuron.mem = neuron.mem.detach()
+        return torch.zeros(0)
+
+    @mem.setter
+    def mem(self, _rest: Tensor) -> None:
+        for neuron in self.alive:
+            neuron.reset_mem()
+
+
+_all_neurons = _AllNeurons()
+
+
+class Neuron(snntorch.Leaky):
+    """What `LIF` and `LIAF` share. Unlike a `Leaky`, it can be freed, copied and pickled."""
 
     negative_slope: float | None = None
+    beta_logit: Tensor
+    mem: Tensor
 
     def __init__(
         self,
-        beta: float = PAPER_BETA,
-        threshold: float = 0.5,
-        spike_grad: SpikeFunction | None = None,
+        beta: float | Tensor = PAPER_BETA,
+        threshold: float | Tensor = 0.5,
+        spike_grad: SpikeFunction | str | None = None,
         learn_beta: bool = True,
+        *,
+        reset_mechanism: str = "zero",
+        **options: Any,
     ) -> None:
-        if torch.as_tensor(beta).numel() != 1:
-            raise ValueError("beta is one number for the whole layer")
-        if not 0 <= beta <= 1 or (learn_beta and beta in (0, 1)):
-            raise ValueError(f"beta lies between 0 and 1, strictly so if it is learnt, not {beta}")
-        super().__init__(float(threshold), spike_grad or rectangle, reset_mechanism="zero")
-        # snnTorch lists every neuron for its global reset, which would keep this one alive.
+        super().__init__(
+            beta,
+            torch.as_tensor(threshold, dtype=torch.get_default_dtype()).detach().clone(),
+            named_surrogate(spike_grad) if isinstance(spike_grad, str) else spike_grad or RECTANGLE,
+            learn_beta=learn_beta,
+            reset_mechanism=reset_mechanism,
+            **options,
+        )
+        del self.state_function  # `Leaky` fixes its reset here for good
         snntorch.SpikingNeuron.instances.remove(self)
-        logit = torch.tensor(float(beta), dtype=torch.float64).logit().to(self.threshold.dtype)
+        _all_neurons.enrol(self)
+
+    def state_function(self, input_: Tensor) -> Tensor:
+        by_reset = {"subtract": self._base_sub, "zero": self._base_zero, "none": self._base_int}
+        return by_reset[self.reset_mechanism](input_)
+
+    def reset_mem(self) -> Tensor:
+        """Go back to rest, and give that membrane, which fits an input of any shape."""
+        self.mem = self.threshold.new_zeros(0)
+        return self.mem
+
+    def _beta_buffer(self, beta: float | Tensor, learn_beta: bool) -> None:
+        values = torch.as_tensor(beta, dtype=torch.float64, device="cpu").detach()
+        is_inside = (values > 0) & (values < 1) if learn_beta else (values >= 0) & (values <= 1)
+        if not is_inside.all():
+            raise ValueError(f"beta lies between 0 and 1, strictly so if it is learnt, not {beta}")
+        logit = values.logit().clamp(-_CERTAIN, _CERTAIN).to(self.threshold)
         if learn_beta:
             self.beta_logit = nn.Parameter(logit)
         else:
             self.register_buffer("beta_logit", logit)
 
-    @property
-    def beta(self) -> Tensor:
-        """The membrane's decay from one step to the next."""
-        return self.beta_logit.sigmoid()
+    def __getattr__(self, name: str) -> Any:
+        """`beta` is here, not a property, because snnTorch's monitors ask this method."""
+        return self.beta_logit.sigmoid() if name == "beta" else super().__getattr__(name)
 
-    def dynamics(self) -> Dynamics:
-        return Dynamics(self.beta, self.threshold, self.negative_slope, self.spike_grad)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "beta":
+            self._beta_buffer(value, isinstance(self.beta_logit, nn.Parameter))
+        else:
+            super().__setattr__(name, value)
 
-    def forward(self, input_: Tensor, mem: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """One step: (output, membrane). Without `mem` the neuron starts at rest."""
-        if mem is None or mem.numel() == 0:
-            mem = torch.zeros_like(input_)
-        return self.dynamics().step(input_, mem)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"_buffers": state["_buffers"] | {"mem": self.mem.detach()}}
 
-    def reset_mem(self) -> Tensor:
-        """The membrane at rest, which fits an input of any shape."""
-        return self.threshold.new_zeros(0)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        _all_neurons.enrol(self)
 
-    init_leaky = reset_mem
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        if not self.reset_mechanism_val.is_meta:
+            self._reset_mechanism = list(self.reset_dict)[self.reset_mechanism_val]
 
 
 class LIF(Neuron):
@@ -63,8 +124,10 @@ class LIF(Neuron):
     Args:
         beta: the membrane's decay at the start; the paper's is sigmoid(0.5).
         threshold: the neuron fires where its membrane is strictly above this.
-        spike_grad: any snnTorch surrogate. The default is the paper's rectangle.
+        spike_grad: any snnTorch surrogate, or a name such as "atan" or "fast_sigmoid:10". The
+            default is the paper's rectangle.
         learn_beta: whether the decay is trained, through a sigmoid that keeps it in 0..1.
+        options: `Leaky`'s other keywords, such as `init_hidden` and `learn_threshold`.
     """
 
 
@@ -76,11 +139,17 @@ class LIAF(Neuron):
 
     def __init__(
         self,
-        beta: float = PAPER_BETA,
-        threshold: float = 0.5,
-        spike_grad: SpikeFunction | None = None,
+        beta: float | Tensor = PAPER_BETA,
+        threshold: float | Tensor = 0.5,
+        spike_grad: SpikeFunction | str | None = None,
         learn_beta: bool = True,
         negative_slope: float = 0.2,
+        **options: Any,
     ) -> None:
-        super().__init__(beta, threshold, spike_grad, learn_beta)
-        self.negative_slope = float(negative_slope)
+        if options.get("inhibition") or not options.get("reset_delay", True):
+            raise ValueError("inhibition and reset_delay=False are for neurons that send spikes")
+        super().__init__(beta, threshold, spike_grad, learn_beta, **options)
+        self.negative_slope: float = float(negative_slope)
+
+    def fire(self, mem: Tensor) -> Tensor:
+        return functional.leaky_relu(mem, self.negative_slope) * self.graded_spikes_factor

@@ -2,19 +2,23 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from ..functional.normalization import normalise
-from ..layers.fire import Shortcut
-from ..layers.neurons import LIAF
-from .factory import NEURONS
+from ..layers.convolutions import StepConv
+from ..layers.fire import dynamics_of
+from ..layers.multi_step import MultiStep
+from ..layers.neurons import LIAF, LIF
+from .blocks import Block, NeuronMaker
 from .names import DEPTHS
-from .resnet import Block, SpikingResNet
+from .resnet import SpikingResNet
 from .weight_files import load_weights, read_state_dict
 
+NEURONS = {"lif": LIF, "liaf": LIAF}
 _PUBLISHED = {
     "lifresnet18_acc43": "lif",
     "liafresnet18_acc52": "liaf",
@@ -40,34 +44,30 @@ class _CarryingLIAF(LIAF):
         return output, output
 
 
-class _AuthorsBlock(nn.Module):
+class _AuthorsBlock(Block):
     """One decay for both neurons, a norm on every shortcut, and the output function on the sum."""
 
-    def __init__(self, block: Block) -> None:
-        super().__init__()
-        for name in ("conv1", "bn1", "act1", "conv2", "bn2"):
-            self.add_module(name, block.get_submodule(name))
-        self.downsample = block.downsample
+    def __init__(self, inputs: int, outputs: int, stride: int, neuron: NeuronMaker) -> None:
+        super().__init__(inputs, outputs, stride, neuron, partial(StepConv, bias=True))
+        del self.act2
         if isinstance(self.downsample, nn.Identity):
-            self.downsample = Shortcut(nn.Identity(), nn.BatchNorm2d(block.outputs))
+            self.downsample = MultiStep(nn.Identity(), nn.BatchNorm2d(outputs))
 
     def forward(self, steps: Tensor) -> Tensor:
-        conv1, bn1, fire, conv2, bn2, downsample = self.children()
-        total = normalise(bn2, conv2(fire(conv1(steps), bn1))) + downsample(steps)
-        neuron = fire.get_submodule("neuron")
-        return fire(neuron.dynamics().send(total))  # type: ignore[operator]
+        inner = self.act1(self.conv1(steps), self.bn1)
+        total = normalise(self.bn2, self.conv2(inner)) + self.downsample(steps)
+        return self.act1(dynamics_of(self.act1.neuron, total.device).send(total))
 
 
 class AuthorsResNet(SpikingResNet):
     """Takes our frames (B, T, 2, H, W), or, with one channel, an Edge-Integral (B, 1, H, W)."""
 
+    usual_block = _AuthorsBlock
+
     def __init__(self, neuron: str, layers: int, num_classes: int, channels: int) -> None:
-        carries = (neuron, layers) == ("liaf", 18)
-        kind = _CarryingLIAF if carries else NEURONS[neuron]
-        super().__init__(kind, DEPTHS[layers], num_classes, channels=channels, bias=True)
-        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
-            for position, block in enumerate(stage):
-                stage[position] = _AuthorsBlock(block)  # type: ignore[arg-type]
+        kind = _CarryingLIAF if (neuron, layers) == ("liaf", 18) else NEURONS[neuron]
+        stem = StepConv(channels, 64, 7, 2, bias=True)
+        super().__init__(kind, DEPTHS[layers], num_classes, stem=stem)
         name = f"{neuron}_resnet{layers}" if channels == 2 else f"resnet{layers}_2d"
         self.config = {"name": name, "num_classes": num_classes}
 

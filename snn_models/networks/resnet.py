@@ -1,111 +1,62 @@
-"""The residual structure, written once, and the three kinds of network that are built on it.
+"""The residual structure, written once, and the kinds of network that are built on it.
 
-Inside every network, tensors are (B, T, C, H, W); a 2D network has one step.
+Inside every network, tensors are (B, T, C, H, W); a 2D network has one time step.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..functional.dynamics import each_step
-from ..fused.switch import may_fuse
-from ..layers.fire import (
-    Activation,
-    EventConv,
-    Fire,
-    Rectify,
-    Shortcut,
-    StepConv,
-    VolumeConv,
-    is_watched,
-)
-from ..layers.neurons import Neuron
+from ..functional.normalization import normalise
+from ..functional.steps import Pool
+from ..fused.switch import run_network
+from ..layers.convolutions import StepConv, VolumeConv
+from ..layers.fire import Fire
+from ..layers.streaming import State, is_streaming, stream
+from .blocks import Block, BlockMaker, Bottleneck, MSBlock, NeuronMaker, SEWBlock
 
 STAGE_WIDTHS = (64, 128, 256, 512)
-# A spike has a gradient only near the threshold. Small currents keep membranes there, and a block
-# that starts near the identity lets spikes, and their gradients, through the whole network.
-NORM_SCALES = (0.5, 0.1)
-_CACHED_PIXELS = 8 * 224 * 224  # of input: about as much as leaves every layer in a CPU's cache
-
-
-@dataclass(frozen=True)
-class Parts:
-    """What a network is made of."""
-
-    conv: Callable[[int, int, int, int], nn.Module]  # inputs, outputs, size, stride
-    activation: Callable[[], Activation]
-    bottleneck: bool = False
-
-
-class Block(nn.Module):
-    """Rounds of `conv<n>`, `bn<n>` and `act<n>`, with the shortcut added before the last `act`."""
-
-    def __init__(self, parts: Parts, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        if parts.bottleneck:
-            convs = [(inputs, width, 1, 1), (width, width, 3, stride), (width, 4 * width, 1, 1)]
-        else:
-            convs = [(inputs, width, 3, stride), (width, width, 3, 1)]
-        self.rounds, self.outputs = len(convs), convs[-1][1]
-        for number, conv in enumerate(convs, 1):
-            self.add_module(f"conv{number}", parts.conv(*conv))
-            self.add_module(f"bn{number}", nn.BatchNorm2d(conv[1]))
-            self.add_module(f"act{number}", parts.activation())
-        self.downsample: nn.Module = nn.Identity()
-        if stride != 1 or inputs != self.outputs:
-            projection = parts.conv(inputs, self.outputs, 1, stride)
-            self.downsample = Shortcut(projection, nn.BatchNorm2d(self.outputs))
-
-    def forward(self, steps: Tensor) -> Tensor:
-        output = steps
-        for number in range(1, self.rounds + 1):
-            conv, norm, act = (getattr(self, f"{part}{number}") for part in ("conv", "bn", "act"))
-            output = act(
-                conv(output), norm, self.downsample(steps) if number == self.rounds else None
-            )
-        return output
 
 
 class ResNet(nn.Module):
     """A stem, four stages of blocks, the mean over space and time, and a linear layer."""
 
     config: dict[str, Any]  # the arguments of `create_model` that build it again
+    stem_pool = Pool(3, 2, 1)
+    strides = (1, 2, 2, 2)
+    # A spike has a gradient only near the threshold. Small currents keep membranes there, and a
+    # block that starts near the identity lets spikes, and their gradients, through the network.
+    norm_scales = (0.5, 0.1)
 
     def __init__(
-        self, stem: nn.Conv2d | nn.Conv3d, parts: Parts, depths: Sequence[int], num_classes: int
-    ) -> None:
+        self, stem: nn.Conv2d | nn.Conv3d, block: BlockMaker, neuron: NeuronMaker,
+        depths: Sequence[int], num_classes: int, expansion: int = 1,
+    ) -> None:  # fmt: skip
         super().__init__()
-        self.conv1 = stem
-        self.bn1 = nn.BatchNorm2d(stem.out_channels)
-        self.act1 = parts.activation()
-        channels, stages = stem.out_channels, []
-        for width, depth in zip(STAGE_WIDTHS, depths, strict=True):
-            stages.append(nn.Sequential())
-            for position in range(depth):
-                stride = 2 if position == 0 and width != STAGE_WIDTHS[0] else 1
-                block = Block(parts, channels, width, stride)
-                stages[-1].append(block)
-                channels = block.outputs
+        self.conv1, self.bn1, self.act1 = stem, nn.BatchNorm2d(stem.out_channels), Fire(neuron())
+        inputs, stages = stem.out_channels, []
+        for width, depth, stride in zip(STAGE_WIDTHS, depths, self.strides, strict=True):
+            outputs = width * expansion
+            first = block(inputs, outputs, stride, neuron)
+            others = [block(outputs, outputs, 1, neuron) for _ in range(depth - 1)]
+            stages.append(nn.Sequential(first, *others))
+            inputs = outputs
         self.layer1, self.layer2, self.layer3, self.layer4 = stages
-        self.fc = nn.Linear(channels, num_classes)
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d | nn.Conv3d):
-                nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
-        self.reset_norm_scales(*NORM_SCALES)
+        self.fc = nn.Linear(inputs, num_classes)
+        self.reset_norm_scales(*self.norm_scales)
 
     def reset_norm_scales(self, scale: float, last_in_block: float) -> None:
-        """Set every norm's weights, and apart those of the norm that ends a block."""
-        for module in self.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                nn.init.constant_(module.weight, scale)
-        for module in self.modules():
-            if isinstance(module, Block):
-                nn.init.constant_(module.get_parameter(f"bn{module.rounds}.weight"), last_in_block)
+        """Set the norms' weights, and apart those that end a block. A user's block is left."""
+        nn.init.constant_(self.bn1.weight, scale)
+        for block in self.modules():
+            for name, norm in block.named_modules() if isinstance(block, Block) else ():
+                if isinstance(norm, nn.BatchNorm2d | nn.SyncBatchNorm):
+                    nn.init.constant_(
+                        norm.weight, last_in_block if name == block.last_norm else scale
+                    )
 
     def forward(self, frames: Tensor) -> Tensor:
         """Logits (B, classes)."""
@@ -113,32 +64,37 @@ class ResNet(nn.Module):
 
     def features(self, frames: Tensor) -> Tensor:
         """The last stage's mean over space: (B, T, channels)."""
-        steps = self._as_steps(frames)
-        if not self._may_split(steps):
-            return self._features(steps)
-        samples = max(_CACHED_PIXELS // steps[0, :, 0].numel(), 1)
-        return torch.cat([self._features(part) for part in steps.split(samples)])
+        return self._features(self._as_steps(frames))
+
+    def stages(self, frames: Tensor) -> list[Tensor]:
+        """The maps that the four stages give, each (B, T, C, H, W)."""
+
+        def run(steps: Tensor) -> list[Tensor]:
+            maps = [self._stem(steps)]
+            for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+                maps.append(stage(maps[-1]))
+            return maps[1:]
+
+        return run_network(self, run, self._as_steps(frames), may_split=False)
+
+    def classify(self, last_map: Tensor) -> Tensor:
+        """Logits (T, B, classes) from the last of `stages`."""
+        return self.fc(self._head(last_map).transpose(0, 1))
 
     def _features(self, steps: Tensor) -> Tensor:
-        steps = self.layer4(self.layer3(self.layer2(self.layer1(self._stem(steps)))))
-        return steps.movedim(2, -1).mean((2, 3))
+        def run(steps: Tensor) -> Tensor:
+            return self._head(self.layer4(self.layer3(self.layer2(self.layer1(self._stem(steps))))))
 
-    def _may_split(self, steps: Tensor) -> bool:
-        """Whether this is CPU inference in which nothing would notice the batch going in parts."""
-        if not may_fuse(steps) or torch.is_grad_enabled() or not steps.is_cpu or len(steps) < 2:
-            return False
-        return not any(
-            module.training
-            or is_watched(module)
-            or not getattr(module, "track_running_stats", True)
-            for module in self.modules()
-        )
+        return run_network(self, run, steps, may_split=not is_streaming())
+
+    def _stem(self, steps: Tensor) -> Tensor:
+        return self.act1.pooled(self.conv1(steps), self.bn1, self.stem_pool)
+
+    def _head(self, steps: Tensor) -> Tensor:
+        return steps.movedim(2, -1).mean((2, 3))
 
     def _as_steps(self, frames: Tensor) -> Tensor:
         """The checked input, as (B, T, C, H, W)."""
-        raise NotImplementedError
-
-    def _stem(self, steps: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _check(self, frames: Tensor, *leading: str) -> None:
@@ -155,39 +111,65 @@ class ResNet(nn.Module):
 class SpikingResNet(ResNet):
     """Takes frames (B, T, 2, H, W), or (T, B, 2, H, W) if not `batch_first`. Keeps no state."""
 
+    usual_block: BlockMaker = Block
+    stem_pool = Pool(3, 2)
+
     def __init__(
-        self, neuron: Callable[[], Neuron], depths: Sequence[int], num_classes: int,
-        batch_first: bool = True, channels: int = 2, bias: bool = False,
+        self, neuron: NeuronMaker, depths: Sequence[int], num_classes: int,
+        batch_first: bool = True, block: BlockMaker | None = None, stem: nn.Conv2d | None = None,
     ) -> None:  # fmt: skip
-        parts = Parts(partial(StepConv, bias=bias), lambda: Fire(neuron()))
-        super().__init__(EventConv(channels, bias), parts, depths, num_classes)
+        stem, block = stem or StepConv(2, 64, 7, 2), block or type(self).usual_block
+        super().__init__(stem, block, neuron, depths, num_classes)
         self.batch_first = batch_first
 
     def forward_steps(self, frames: Tensor) -> Tensor:
         """Logits (T, B, classes), as `snntorch.functional` takes them. `forward` is their mean."""
         return self.fc(self.features(frames).transpose(0, 1))
 
+    def step(self, frame: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """One time step (B, 2, H, W), from `state` or from rest: its logits and the next state."""
+        self._check(frame, "B")
+        return stream(lambda: self.fc(self._features(frame[:, None])[:, 0]), state)
+
     def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, *("BT" if self.batch_first else "TB"))
         return frames if self.batch_first else frames.transpose(0, 1)
 
+
+class SEWResNet(SpikingResNet):
+    usual_block = SEWBlock
+    stem_pool = Pool(3, 2, 1)
+    norm_scales = (1, 1)
+
+
+class MSResNet(SpikingResNet):
+    """Its stem has no neuron and no pool, so `act1` comes last, before the mean."""
+
+    usual_block = MSBlock
+    strides = (2, 2, 2, 2)
+    norm_scales = (0.5, 0)
+
     def _stem(self, steps: Tensor) -> Tensor:
-        return self.act1(self.conv1(steps), self.bn1, pool=True)
+        return normalise(self.bn1, self.conv1(steps))
+
+    def _head(self, steps: Tensor) -> Tensor:
+        return super()._head(self.act1(steps))
 
 
 class ResNet2D(ResNet):
     """The standard ResNet, for reconstructed grey pictures (B, 1, H, W)."""
 
-    def __init__(self, depths: Sequence[int], num_classes: int) -> None:
-        super().__init__(StepConv(1, 64, 7, 2), Parts(StepConv, Rectify), depths, num_classes)
+    def __init__(
+        self, depths: Sequence[int], num_classes: int, channels: int = 1, bottleneck: bool = False
+    ) -> None:
+        block, expansion = (Bottleneck, 4) if bottleneck else (Block, 1)
+        super().__init__(
+            StepConv(channels, 64, 7, 2), block, nn.ReLU, depths, num_classes, expansion
+        )
 
     def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, "B")
         return frames[:, None]
-
-    def _stem(self, steps: Tensor) -> Tensor:
-        steps = self.act1(self.conv1(steps), self.bn1)
-        return each_step(lambda images: functional.max_pool2d(images, 3, 2, 1), steps)
 
 
 class ResNet3D(ResNet):
@@ -195,7 +177,8 @@ class ResNet3D(ResNet):
 
     def __init__(self, depths: Sequence[int], num_classes: int) -> None:
         stem = VolumeConv(2, 64, 7, stride=(1, 2, 2), padding=(3, 1, 1))
-        super().__init__(stem, Parts(VolumeConv, Rectify, bottleneck=True), depths, num_classes)
+        block = partial(Bottleneck, conv=VolumeConv)
+        super().__init__(stem, block, nn.ReLU, depths, num_classes, expansion=4)
 
     def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, "B", "T")

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from tonic_esimagenet import ODG, imagenet_ids
 
-from ..analysis.firing_rates import firing_rates
+from ..analysis.activity import Activity
 from ..networks.authors import load_authors_checkpoint
 from ..networks.checkpoint import (
     NotACheckpointError,
@@ -122,4 +122,7 @@ def spread_samples(inputs: Inputs, count: int, device: torch.device | str) -> It
 
 
 def sample_firing_rates(model: nn.Module, inputs: Inputs, device: torch.device) -> dict[str, float]:
-    return firing_rates(model.eval(), spread_samples(inputs, _FIRING_SAMPLES, device))
+    with torch.no_grad(), Activity(model.eval()) as activity:
+        for batch in spread_samples(inputs, _FIRING_SAMPLES, device):
+            model(batch)
+    return activity.firing_rates()

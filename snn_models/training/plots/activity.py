@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from tonic_esimagenet.plots import NotebookFigure, figure_style, show_shares
 
-from ...analysis.cost import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost
+from ...analysis.prices import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost
 from .rows import MOST_NAMES, name_rows, rows_height
 
 

@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn import functional
 
 from snn_models import LIAF, LIF, MODEL_NAMES, create_model
-from snn_models.functional.dynamics import rectangle
+from snn_models.functional.surrogates import RECTANGLE
 
 SPIKING = ["lif_resnet18", "liaf_resnet18"]
 
@@ -37,7 +37,7 @@ def test_lif_equals_a_stepped_leaky(seed, beta, smooth):
     spike_grad = surrogate.atan() if smooth else None
     ours = LIF(beta, spike_grad=spike_grad)
     theirs = snntorch.Leaky(
-        ours.beta.item(), 0.5, spike_grad or rectangle, learn_beta=True, reset_mechanism="zero"
+        ours.beta.item(), 0.5, spike_grad or RECTANGLE, learn_beta=True, reset_mechanism="zero"
     )
     snntorch.SpikingNeuron.instances.remove(theirs)
     currents, weights = torch.randn(6, 4, 5, requires_grad=True), torch.randn(2, 6, 4, 5)
@@ -65,7 +65,7 @@ def test_neurons_on_a_case_worked_out_by_hand():
             outputs.append(output.item())
         assert outputs == pytest.approx(expected)
     excess = torch.tensor([-0.5, -0.49, 0, 0.49, 0.5], requires_grad=True)
-    assert torch.autograd.grad(rectangle(excess).sum(), excess)[0].tolist() == [0, 1, 1, 1, 0]
+    assert torch.autograd.grad(RECTANGLE(excess).sum(), excess)[0].tolist() == [0, 1, 1, 1, 0]
     assert LIF().beta_logit.item() == pytest.approx(0.5)
 
 
@@ -74,6 +74,11 @@ def test_neurons_on_a_case_worked_out_by_hand():
     [
         ("lif_resnet18", 11_686_393),
         ("liaf_resnet34", 21_794_569),
+        ("sew_resnet18", 11_686_376),
+        ("sew_resnet34", 21_794_536),
+        ("ms_resnet18", 11_690_600),
+        ("ms_resnet34", 21_798_760),
+        ("resnet50_2d", 25_550_760),
         ("resnet18_2d", 11_683_240),
         ("resnet34_2d", 21_791_400),
         ("resnet18_3d", 28_563_432),
@@ -88,6 +93,7 @@ def test_parameter_counts_are_the_papers(name, count):
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_parameter_gets_a_gradient(name):
     model = create_model(name, 3)
+    model.reset_norm_scales(0.7, 0.5)
     learn(model, batch(name))
     assert [key for key, p in model.named_parameters() if not p.grad.abs().sum() > 0] == []
 
@@ -186,8 +192,6 @@ def test_another_surrogate_changes_the_gradients_alone():
     frames = batch()
     assert learn(model, frames) == learn(smooth, frames)
     assert not torch.allclose(model.conv1.weight.grad, smooth.conv1.weight.grad)
-    learn(smooth.float(), frames)
-    assert "_Fire" not in repr(smooth.act1(torch.randn(1, 2, 64, 3, 3)).grad_fn.next_functions)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

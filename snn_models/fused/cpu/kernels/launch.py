@@ -6,6 +6,7 @@ all integers, so that one parallel loop serves every kernel and is compiled only
 
 import itertools
 import math
+import sys
 import threading
 from array import array
 from collections.abc import Callable, Sequence
@@ -99,6 +100,8 @@ def _cached(compiled: Any) -> Any:
 def _start_threads() -> None:
     # numba shares torch's OpenMP pool, and resets its size as it starts.
     threads = torch.get_num_threads()
+    if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
+        numba.config.THREADING_LAYER = "workqueue"  # there, two OpenMP runtimes would crash
     numba.get_num_threads()
     torch.set_num_threads(threads)
 

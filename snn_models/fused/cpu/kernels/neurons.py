@@ -1,11 +1,15 @@
-"""Normalisation, shortcut, all steps of the neuron and pooling, one image row at a time.
+"""Normalisation, shortcut, all time steps of the neuron and pooling, one image row at a time.
 
-Tensors are (batch, steps, height, width, channels). A row's membranes stay in the cache.
+Tensors are (batch, steps, height, width, channels), and a row's membranes stay in the cache.
+Tables and scratch rows have `padded` channels, whole vectors. In a tensor, a pixel's last vector
+may reach into the next pixel, which is written after it.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from .launch import Buffer, kernel, share
+from .membranes import Neuron, charge, pull_back, send, settle
 from .simd import (
     LANES,
     Vec,
@@ -14,17 +18,16 @@ from .simd import (
     clear,
     fma,
     inline,
-    load,
-    magnitude,
+    load_before,
     read,
-    read_one,
     splat,
-    store,
+    store_before,
     where,
     write,
 )
 
-SPARE_ROWS = 3  # of scratch, beyond one for each step
+POOL_ROWS = 5  # a window's, and those below the last one, which still count
+MEAN, SCALE, BIAS, DECAY, THRESHOLD, SHAPE = range(6)
 
 
 class Firing(NamedTuple):
@@ -33,173 +36,214 @@ class Firing(NamedTuple):
     height: int
     width: int
     channels: int
+    padded: int
+    surrogate: int
+    reset: int
+    resets_at_once: int
+    pool_size: int  # 1 for no pool
+    pool_stride: int
+    pool_padding: int
+    output_height: int
+    output_width: int
     current: Buffer
     shortcut: Buffer
-    affine: Buffer  # float32 (3, channels): mean, scale, bias
-    constants: Buffer  # float32: decay, threshold, LIAF's negative slope
-    analog: int
-    scratch: Buffer  # float32 (parts, steps + SPARE_ROWS, width, channels)
-    winners: Buffer = None  # when pooling: which of its nine inputs each output took
-    output: Buffer = None
+    membrane: Buffer  # float32 (batch, height, width, channels)
+    table: Buffer  # float32 (6, padded): MEAN and the rest
+    scratch: Buffer  # float32 (parts, scratch_rows, width, padded)
+    scratch_rows: int
+    winners: Buffer  # of a max-pool: which place in its window each output took
+    output: Buffer  # or its gradient
+    last_membrane: Buffer  # or its gradient
+    sums: Buffer  # float32, for each row: (padded,) spikes, or (4, padded) gradients
     output_bytes: Buffer = None
-    output_grad: Buffer = None
     input_grad: Buffer = None  # of the neuron's input: the normalised current plus the shortcut
-    sums: Buffer = None  # float32 (rows, 3, channels): the gradients of bias, scale and decay
+    membrane_grad: Buffer = None
 
 
 @inline
-def _constants(job: Firing) -> tuple[Vec, Vec, Vec]:
-    constants = job.constants
-    decay, threshold, slope = read_one(constants, 0), read_one(constants, 1), read_one(constants, 2)
-    return splat(decay), splat(threshold), splat(slope)
+def _neuron(job: Firing, channel: int) -> Neuron:
+    table, padded = advance(job.table, channel), job.padded
+    return Neuron(
+        read(table, DECAY * padded), read(table, THRESHOLD * padded), read(table, SHAPE * padded),
+        job.surrogate, job.reset, job.resets_at_once,
+    )  # fmt: skip
+
+
+@inline
+def _input(job: Firing, index: int, end: int, channel: int) -> tuple[Vec, Vec]:
+    """The neuron's input, and the current less its mean."""
+    table, padded = advance(job.table, channel), job.padded
+    centred = load_before(job.current, index, end) - read(table, MEAN * padded)
+    total = fma(centred, read(table, SCALE * padded), read(table, BIAS * padded))
+    return total + load_before(job.shortcut, index, end) if job.shortcut else total, centred
 
 
 @inline
 def _scratch_row(job: Firing, part: int, row: int) -> int:
-    return advance(job.scratch, (part * (job.steps + SPARE_ROWS) + row) * job.width * job.channels)
+    return advance(job.scratch, (part * job.scratch_rows + row) * job.width * job.padded)
 
 
 @inline
-def _row_start(job: Firing, sample: int, step: int, y: int) -> int:
-    return ((sample * job.steps + step) * job.height + y) * job.width * job.channels
+def _span(job: Firing, row: int, width: int) -> tuple[int, int]:
+    return row * width * job.channels, (row + 1) * width * job.channels
 
 
 @inline
-def _pooled_start(job: Firing, sample: int, step: int, y: int) -> int:
-    height, width = (job.height - 1) // 2, (job.width - 1) // 2
-    return ((sample * job.steps + step) * height + y) * width * job.channels
+def _fetch(job: Firing, membranes: int, row: int, line: int) -> None:
+    """Fill a scratch row from a tensor of membranes, or with rest if there is none."""
+    if not membranes:
+        clear(line, job.width * job.padded)
+        return
+    start, end = _span(job, row, job.width)
+    for x in range(job.width):
+        for channel in range(0, job.channels, LANES):
+            value = load_before(membranes, start + x * job.channels + channel, end)
+            write(line, x * job.padded + channel, value)
 
 
 @inline
-def _charge(job: Firing, sample: int, step: int, y: int, before: int, after: int) -> None:
-    """One step of a row's membranes. Both passes call this, so they agree on every spike."""
-    decay, threshold, _ = _constants(job)
-    start, channels = _row_start(job, sample, step, y), job.channels
-    for pixel in range(0, job.width * channels, channels):
-        for channel in range(0, channels, LANES):
-            i = pixel + channel
-            centred = load(job.current, start + i) - read(job.affine, channel)
-            scale = read(job.affine, channels + channel)
-            membrane = fma(centred, scale, read(job.affine, 2 * channels + channel))
-            if job.shortcut:
-                membrane = membrane + load(job.shortcut, start + i)
-            if step:
-                previous = read(before, i)
-                membrane = fma(decay, where(previous > threshold, 0.0, previous), membrane)
-            write(after, i, membrane)
+def _deliver(job: Firing, line: int, membranes: int, row: int) -> None:
+    start, end = _span(job, row, job.width)
+    for x in range(job.width if membranes else 0):
+        for channel in range(0, job.channels, LANES):
+            value = read(line, x * job.padded + channel)
+            store_before(membranes, start + x * job.channels + channel, end, value)
 
 
 @inline
-def _sent(job: Firing, membrane: Vec, threshold: Vec, slope: Vec) -> Vec:
-    if job.analog:
-        return where(membrane > 0.0, membrane, slope * membrane)
-    return where(membrane > threshold, 1.0, 0.0)
-
-
-@inline
-def _emit(job: Firing, index: int, value: Vec) -> None:
-    store(job.output, index, value)
+def _emit(job: Firing, index: int, end: int, value: Vec) -> None:
+    store_before(job.output, index, end, value)
     if job.output_bytes:
-        store(job.output_bytes, index, value)
+        store_before(job.output_bytes, index, end, value)
+
+
+@inline
+def _fire_row(job: Firing, row: int, line: int, sent: int, counts: int) -> None:
+    """One time step of the membranes in `line`. The output goes to `sent` if that is given."""
+    start, end = _span(job, row, job.width)
+    for x in range(job.width):
+        for channel in range(0, job.channels, LANES):
+            i, j = start + x * job.channels + channel, x * job.padded + channel
+            neuron, previous = _neuron(job, channel), read(line, j)
+            charged = charge(neuron, previous, _input(job, i, end, channel)[0])
+            write(line, j, settle(neuron, previous, charged))
+            if sent:
+                write(sent, j, send(neuron, charged))
+            else:
+                _emit(job, i, end, send(neuron, charged))
+            if counts:
+                accumulate(counts, channel, where(charged > neuron.threshold, 1.0, 0.0))
+
+
+@inline
+def _pool_row(job: Firing, row: int, sent: int, first_dy: int, end_dy: int) -> None:
+    start, end = _span(job, row, job.output_width)
+    size, padded = job.pool_size, job.padded
+    for x in range(job.output_width):
+        left = x * job.pool_stride - job.pool_padding
+        for channel in range(0, job.channels, LANES):
+            best, winner = splat(-math.inf if job.winners else 0.0), splat(0.0)
+            for dy in range(first_dy, end_dy):
+                for dx in range(max(-left, 0), min(size, job.width - left)):
+                    value = read(sent, (dy * job.width + left + dx) * padded + channel)
+                    if job.winners:  # the first of equals, and any NaN, as torch has it
+                        winner = where(value > best, dy * size + dx, winner)
+                        best = where(value == value, where(value > best, value, best), value)
+                    else:
+                        best = best + value
+            i = start + x * job.channels + channel
+            _emit(job, i, end, best if job.winners else best / (size * size))
+            if job.winners:
+                store_before(job.winners, i, end, winner)
 
 
 @kernel(Firing)
 def fire(jobs: Any, part: int, parts: int) -> None:
+    """With a pool, the full-size output is never written."""
     job = jobs[0]
-    _, threshold, slope = _constants(job)
-    membranes = _scratch_row(job, part, 0)
-    for row in range(*share(job.batch * job.height, part, parts)):
-        sample, y = divmod(row, job.height)
+    for row in range(*share(job.batch * job.output_height, part, parts)):
+        sample, y = divmod(row, job.output_height)
+        top, is_last = y * job.pool_stride - job.pool_padding, y == job.output_height - 1
+        first_dy, end_dy = max(-top, 0), min(job.pool_size, job.height - top)
+        reach = job.height - top if is_last and job.sums else end_dy
+        counts = advance(job.sums, row * job.padded) if job.sums else 0
+        for dy in range(first_dy, reach):
+            _fetch(job, job.membrane, row, _scratch_row(job, part, dy))
         for step in range(job.steps):
-            _charge(job, sample, step, y, membranes, membranes)
-            start = _row_start(job, sample, step, y)
-            for i in range(0, job.width * job.channels, LANES):
-                _emit(job, start + i, _sent(job, read(membranes, i), threshold, slope))
-
-
-@kernel(Firing)
-def fire_and_pool(jobs: Any, part: int, parts: int) -> None:
-    """With a 3×3 max-pool of stride 2, so that the full-size output is never written."""
-    job = jobs[0]
-    _, threshold, slope = _constants(job)
-    height, width, channels = (job.height - 1) // 2, (job.width - 1) // 2, job.channels
-    membranes, length = _scratch_row(job, part, 0), job.width * channels
-    for row in range(*share(job.batch * height, part, parts)):
-        sample, y = divmod(row, height)
-        for step in range(job.steps):
-            for dy in range(3):
-                line = advance(membranes, dy * length)
-                _charge(job, sample, step, 2 * y + dy, line, line)
-            start = _pooled_start(job, sample, step, y)
-            for x in range(width):
-                for channel in range(0, channels, LANES):
-                    corner = 2 * x * channels + channel
-                    best, winner = _sent(job, read(membranes, corner), threshold, slope), splat(0.0)
-                    for place in range(1, 9):
-                        membrane = read(
-                            membranes, corner + place // 3 * length + place % 3 * channels
-                        )
-                        value = _sent(job, membrane, threshold, slope)
-                        winner = where(value > best, place, winner)  # the first of equals, as torch
-                        best = where(value > best, value, best)
-                    _emit(job, start + x * channels + channel, best)
-                    store(job.winners, start + x * channels + channel, winner)
+            frame = sample * job.steps + step
+            for dy in range(first_dy, reach):
+                sent = _scratch_row(job, part, POOL_ROWS + dy) if job.pool_size > 1 else 0
+                own_counts = counts if dy < job.pool_stride or is_last else 0
+                line = _scratch_row(job, part, dy)
+                _fire_row(job, frame * job.height + top + dy, line, sent, own_counts)
+            if job.pool_size > 1:
+                sent = _scratch_row(job, part, POOL_ROWS)
+                _pool_row(job, frame * job.output_height + y, sent, first_dy, end_dy)
+        _deliver(job, _scratch_row(job, part, 0), job.last_membrane, row)
 
 
 @inline
-def _unpool(job: Firing, sample: int, step: int, y: int, gradient: int) -> None:
+def _unpool(job: Firing, frame: int, y: int, gradient: int) -> None:
     """Collect in `gradient` what the pooled outputs owe to row `y`."""
-    channels = job.channels
-    clear(gradient, job.width * channels)
-    for pooled_y in range(max((y - 1) // 2, 0), min(y // 2 + 1, (job.height - 1) // 2)):
-        start, first_place = _pooled_start(job, sample, step, pooled_y), 3 * (y - 2 * pooled_y)
-        for x in range((job.width - 1) // 2):
-            for channel in range(0, channels, LANES):
-                owed = load(job.output_grad, start + x * channels + channel)
-                winner = load(job.winners, start + x * channels + channel) - first_place
-                for dx in range(3):
-                    place = (2 * x + dx) * channels + channel
-                    accumulate(gradient, place, where(winner == dx, owed, 0.0))
+    size, stride, below = job.pool_size, job.pool_stride, y + job.pool_padding
+    clear(gradient, job.width * job.padded)
+    for pooled_y in range(
+        max((below - size) // stride + 1, 0), min(below // stride + 1, job.output_height)
+    ):
+        start, end = _span(job, frame * job.output_height + pooled_y, job.output_width)
+        first_place = size * (below - pooled_y * stride)
+        for x in range(job.output_width):
+            left = x * stride - job.pool_padding
+            for channel in range(0, job.channels, LANES):
+                i = start + x * job.channels + channel
+                owed, winner = load_before(job.output, i, end), splat(0.0)
+                if job.winners:
+                    winner = load_before(job.winners, i, end) - first_place
+                for dx in range(max(-left, 0), min(size, job.width - left)):
+                    due = where(winner == dx, owed, 0.0) if job.winners else owed / (size * size)
+                    accumulate(gradient, (left + dx) * job.padded + channel, due)
 
 
 @kernel(Firing)
 def fire_backward(jobs: Any, part: int, parts: int) -> None:
     job = jobs[0]
-    decay, threshold, slope = _constants(job)
-    channels, length = job.channels, job.width * job.channels
-    history = _scratch_row(job, part, 0)
-    later, unpooled = (
-        advance(history, job.steps * length),
-        advance(history, (job.steps + 1) * length),
-    )
+    padded = job.padded
+    later, unpooled = _scratch_row(job, part, job.steps), _scratch_row(job, part, job.steps + 1)
     for row in range(*share(job.batch * job.height, part, parts)):
         sample, y = divmod(row, job.height)
-        for step in range(job.steps):
-            membranes = advance(history, step * length)
-            _charge(job, sample, step, y, advance(membranes, -length), membranes)
-        sums = advance(job.sums, row * 3 * channels)
-        clear(sums, 3 * channels)
-        clear(later, length)  # the gradient of the next step's membranes
+        # Scratch row t gets the membranes from before time step t.
+        _fetch(job, job.membrane, row, _scratch_row(job, part, 0))
+        for step in range(job.steps - 1):
+            before, after = _scratch_row(job, part, step), _scratch_row(job, part, step + 1)
+            start, end = _span(job, (sample * job.steps + step) * job.height + y, job.width)
+            for x in range(job.width):
+                for channel in range(0, job.channels, LANES):
+                    i, j = start + x * job.channels + channel, x * padded + channel
+                    neuron, previous = _neuron(job, channel), read(before, j)
+                    charged = charge(neuron, previous, _input(job, i, end, channel)[0])
+                    write(after, j, settle(neuron, previous, charged))
+        sums = advance(job.sums, row * 4 * padded)
+        clear(sums, 4 * padded)
+        _fetch(job, job.last_membrane, row, later)
         for step in range(job.steps - 1, -1, -1):
-            start = _row_start(job, sample, step, y)
-            upstream, upstream_start = job.output_grad, start
-            if job.winners:
-                _unpool(job, sample, step, y, unpooled)
-                upstream, upstream_start = unpooled, 0
-            for pixel in range(0, length, channels):
-                for channel in range(0, channels, LANES):
-                    i = pixel + channel
-                    membrane = read(history, step * length + i)
-                    sent = load(upstream, upstream_start + i)
-                    if job.analog:
-                        direct = where(membrane > 0.0, sent, slope * sent)
-                    else:
-                        direct = where(splat(0.5) > magnitude(membrane - threshold), sent, 0.0)
-                    carried = where(membrane > threshold, 0.0, read(later, i))
-                    gradient = direct + decay * carried
-                    write(later, i, gradient)
-                    store(job.input_grad, start + i, gradient)
-                    centred = load(job.current, start + i) - read(job.affine, channel)
+            frame, before = sample * job.steps + step, _scratch_row(job, part, step)
+            start, end = _span(job, frame * job.height + y, job.width)
+            if job.pool_size > 1:
+                _unpool(job, frame, y, unpooled)
+            for x in range(job.width):
+                for channel in range(0, job.channels, LANES):
+                    i, j = start + x * job.channels + channel, x * padded + channel
+                    neuron, previous = _neuron(job, channel), read(before, j)
+                    total, centred = _input(job, i, end, channel)
+                    is_pooled = job.pool_size > 1
+                    sent = read(unpooled, j) if is_pooled else load_before(job.output, i, end)
+                    gradient, earlier, decay, threshold = pull_back(
+                        neuron, previous, charge(neuron, previous, total), sent, read(later, j)
+                    )
+                    write(later, j, earlier)
+                    store_before(job.input_grad, i, end, gradient)
                     accumulate(sums, channel, gradient)
-                    accumulate(sums, channels + channel, gradient * centred)
-                    accumulate(sums, 2 * channels + channel, carried * membrane)
+                    accumulate(sums, padded + channel, gradient * centred)
+                    accumulate(sums, 2 * padded + channel, decay)
+                    accumulate(sums, 3 * padded + channel, threshold)
+        _deliver(job, later, job.membrane_grad, row)

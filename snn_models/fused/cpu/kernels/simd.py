@@ -88,6 +88,7 @@ def _operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
 _operator(operator.add, _vec, lambda builder, a, b: builder.fadd(a, b))
 _operator(operator.sub, _vec, lambda builder, a, b: builder.fsub(a, b))
 _operator(operator.mul, _vec, lambda builder, a, b: builder.fmul(a, b))
+_operator(operator.truediv, _vec, lambda builder, a, b: builder.fdiv(a, b))
 _operator(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _operator(operator.eq, _mask, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
 
@@ -226,6 +227,40 @@ def store(buffer: int, index: int, value: Vec) -> None:
         _write_bfloat16(buffer, index, value)
     else:
         _write_uint8(buffer, index, value)
+
+
+@_instruction(_int, _int)
+def _spare(builder: Any, buffer: Any) -> Any:
+    """A buffer of one vector on the stack, with the element type of `buffer`."""
+    address = builder.ptrtoint(cgutils.alloca_once(builder, _FLOATS, zfill=True), buffer.type)
+    return builder.or_(builder.shl(address, buffer.type(2)), builder.and_(buffer, buffer.type(3)))
+
+
+@_instruction(types.none, _int, _int, _int)
+def _copy_bytes(builder: Any, target: Any, source: Any, count: Any) -> None:
+    pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
+    cgutils.raw_memcpy(builder, *pointers, count, 1)
+
+
+@inline
+def load_before(buffer: int, index: int, end: int) -> Vec:
+    """`load` that reads nothing from element `end` on."""
+    if index + LANES > end:
+        spare, size = _spare(buffer), 4 >> (buffer & 3)
+        _copy_bytes(spare >> 2, (buffer >> 2) + index * size, (end - index) * size)
+        buffer, index = spare, 0
+    return load(buffer, index)
+
+
+@inline
+def store_before(buffer: int, index: int, end: int, value: Vec) -> None:
+    """`store` that writes nothing from element `end` on."""
+    if index + LANES <= end:
+        store(buffer, index, value)
+    else:
+        spare, size = _spare(buffer), 4 >> (buffer & 3)
+        store(spare, 0, value)
+        _copy_bytes((buffer >> 2) + index * size, spare >> 2, (end - index) * size)
 
 
 @inline
