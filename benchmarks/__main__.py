@@ -6,7 +6,16 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("events", "storage", "loading", "analyses", "startup", "training", "networks")
+PARTS = (
+    "events",
+    "storage",
+    "loading",
+    "analyses",
+    "startup",
+    "training",
+    "evaluation",
+    "networks",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

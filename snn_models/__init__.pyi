@@ -1,6 +1,7 @@
 from .analysis.cost import count_cost as count_cost
 from .fused.switch import plain_torch as plain_torch
 from .layers.fire import Fire as Fire
+from .layers.multi_step import MultiStep as MultiStep
 from .layers.neurons import LIAF as LIAF
 from .layers.neurons import LIF as LIF
 from .networks.authors import load_authors_checkpoint as load_authors_checkpoint
@@ -16,7 +17,8 @@ from .training.plots.accuracy import plot_time_steps as plot_time_steps
 from .training.plots.activity import plot_cost as plot_cost
 from .training.plots.activity import plot_firing_rates as plot_firing_rates
 from .training.plots.curves import plot_learning_curves as plot_learning_curves
+from .training.plots.raster import plot_spikes as plot_spikes
+from .training.prediction import predict as predict
 from .training.recipe import Recipe as Recipe
 from .training.start import train as train
 from .training.trained import load_checkpoint as load_checkpoint
-from .layers.multi_step import MultiStep as MultiStep

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .output import add_plot_option, write_text
+from .output import add_plot_option
 
 
 def add_to(subparsers: Any) -> None:
@@ -22,6 +22,7 @@ def add_to(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..training.comparison import compare
+    from ..training.tables import write_text
 
     comparison = compare(arguments.folders)
     print(json.dumps(comparison.summary()) if arguments.json else comparison)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import run_folder
-from .evaluation import BATCH_SIZE, measure, sample_firing_rates
+from .evaluation import BATCH_SIZE, measure
 from .hardware import Hardware
 from .inputs import Inputs, loader
 from .learner import Learner
@@ -102,8 +102,7 @@ class Run:
             line["val"] = measure(
                 model, self.validation, self.hardware, BATCH_SIZE, self.workers, self.visible
             )
-        unaugmented = self.validation or replace(self.training, augmentations=[])
-        line["firing_rates"] = sample_firing_rates(model, unaugmented, self.hardware.device)
+            line["firing_rates"] = line["val"].pop("firing_rates")
         progress.history.append(line)
         progress.epoch_sums, progress.epoch_seconds = Progress().epoch_sums, 0.0
         self._save()

@@ -3,7 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
+
+from tonic_esimagenet import atomic_write
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
 _LATEX = str.maketrans(
@@ -59,3 +62,8 @@ def as_latex(rows: Sequence[Sequence[str]], names: int) -> str:
 def _escaped(cell: str) -> str:
     # Twice, as the replacements of three hyphens overlap. Two would become a dash.
     return one_line(cell).translate(_LATEX).replace("--", "-{}-").replace("--", "-{}-")
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path.expanduser()) as file:
+        file.write(text.encode())

@@ -106,9 +106,10 @@ def _draw_confusion(axes: Any, result: Result) -> None:
         show_counts(axes.xaxis)
         show_counts(axes.yaxis)
     if classes <= _MOST_WRITTEN and classes * len(str(counts.max())) <= 36:
+        size = 6 if classes > 5 else 8
         for row, column, count, share in zip(true, predicted, counts, shares, strict=True):
             colour = "white" if share > 0.35 else "black"
-            axes.text(column, row, count, color=colour, ha="center", va="center", fontsize=6)
+            axes.text(column, row, count, color=colour, ha="center", va="center", fontsize=size)
     axes.set(xlabel="predicted class", ylabel="true class")
     show_shares(axes.figure.colorbar(cells, pad=0.02, label="share of the true class").ax.yaxis)
 

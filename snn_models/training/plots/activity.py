@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from tonic_esimagenet.plots import NotebookFigure, figure_style, show_shares
 
-from ...analysis.prices import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost
+from ...analysis.prices import Cost
 from .rows import MOST_NAMES, name_rows, rows_height
 
 
@@ -37,7 +37,7 @@ def plot_cost(costs: Cost | Mapping[str, Any]) -> Figure:
 
     A dictionary of those gives a row for each network.
     """
-    if isinstance(costs, Cost) or "confusion" in costs:
+    if isinstance(costs, Cost) or isinstance(costs.get("layers", costs.get("confusion")), list):
         whole = _summary(costs)
         rows = [whole | layer for layer in _largest(whole["layers"])]
         title = f"in all {_rounded(whole['energy'], 'J')}"
@@ -68,8 +68,7 @@ def _rounded(value: float, unit: str) -> str:
 
 
 def _summary(cost: Any) -> dict[str, Any]:
-    constants = {"addition_pj": ADDITION_PICOJOULES, "multiplication_pj": MULTIPLICATION_PICOJOULES}
-    return constants | (cost.summary() if isinstance(cost, Cost) else cost["cost"])
+    return cost.summary() if isinstance(cost, Cost) else cost.get("cost", cost)
 
 
 def _largest(layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
