@@ -56,6 +56,9 @@ def every_target(source: Path, case: str) -> Iterator[Row]:
     yield f"convert, {case}", f"{to_npz / pillow:.2f}× Pillow's decoding", "≤ 2×"
     yield f"convert --packed, {case}", f"{to_packed / pillow:.2f}× Pillow's decoding", "≤ 2×"
 
+    [again] = best_times(lambda: seconds(convert, source, converted, workers=1, progress=False))
+    yield f"convert again, to check it, {case}", f"{again / pillow:.2f}× Pillow's decoding", ""
+
     shutil.rmtree(packed)
     pack(converted, packed, workers=1, progress=False)
     events, frames = ESImageNet(converted), ESImageNet(packed, output="frames")

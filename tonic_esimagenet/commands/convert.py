@@ -12,7 +12,7 @@ def add_to(subparsers: Any) -> None:
     summary = "make an event dataset from pictures; run it again to finish, check or repair it"
     parser = subparsers.add_parser("convert", help=summary, description=summary)
     parser.add_argument(
-        "source", type=Path, metavar="SRC", help="class folders, ImageNet's tars or Kaggle's folder"
+        "source", type=Path, metavar="SRC", help="labelled pictures: folders, tars or parquet"
     )
     parser.add_argument("destination", type=Path, metavar="DST", help="a new or empty folder")
     parser.add_argument("--packed", action="store_true", help="write a few large files, not .npz")

@@ -40,8 +40,8 @@ def convert(
     A finished one is checked against the pictures, and repaired if it is damaged.
 
     Args:
-        source: class folders, with or without train/ and val/; or ImageNet's tars, Kaggle's
-            layout or a flat validation folder.
+        source: labelled pictures, such as class folders, ImageNet's tars, WebDataset shards or
+            parquet files.
         destination: a new or empty folder.
         odg: the size, threshold and path.
         packed: write the packed layout instead of the release's.
@@ -50,7 +50,7 @@ def convert(
 
     Returns:
         The manifest. Its `skipped` lists every file that gave no sample, and its `failed` the
-        unreadable pictures among them.
+        unreadable pictures among them. `empty` counts the samples without events.
     """
     root, folder = Path(source).expanduser(), Path(destination).expanduser()
     workers = worker_count(workers)

@@ -11,8 +11,8 @@ import numpy as np
 from .._support.errors import DamagedFileError, Skipped
 from ..storage.locate import open_store
 from ..storage.manifest import Manifest
-from ..storage.store import Row, Sample, Store, file_checksum, read_sample
-from .chunks import Chunk, Origin, Reading, Record
+from ..storage.store import Row, Sample, Store, file_checksum, read_sample, sample_name
+from .chunks import Chunk, Item, Origin, Reading, Record
 from .destination import refusal
 
 
@@ -28,21 +28,18 @@ class Finished:
     ) -> None:
         self._folder, self._manifest, self._origin = folder, manifest, origin
         self._skipped = {entry.source: entry for entry in manifest.skipped}
+        self._stores: dict[str, Store] = {}  # only those whose list can be trusted
+        for split in manifest.samples:
+            with suppress(FileNotFoundError, DamagedFileError):
+                store = open_store(folder, split)
+                if manifest.index_checksums.get(split) in (None, file_checksum(store.list_path)):
+                    self._stores[split] = store
         self._starts: dict[tuple[str, int], int] = {}  # of each chunk, among its split's samples
         counts: Counter[str] = Counter()
         for split, number, items in chunks:
             self._starts[split, number] = counts[split]
-            counts[split] += sum(item.source not in self._skipped for item in items)
-        self._stores: dict[str, Store] = {}  # only those whose list can be trusted
-        for split, count in counts.items():
-            with suppress(FileNotFoundError, DamagedFileError):
-                store = open_store(folder, split)
-                checksum = manifest.index_checksums.get(split)
-                if len(store.labels) == count and checksum in (
-                    None,
-                    file_checksum(store.list_path),
-                ):
-                    self._stores[split] = store
+            for item in items:
+                counts[split] += not self._was_skipped(split, item, counts[split])
 
     def check(self, chunk: Chunk) -> Finding:
         reading = Reading(self._origin, chunk)
@@ -79,12 +76,22 @@ class Finished:
     def _stored(self, chunk: Chunk) -> Iterator[tuple[Sample, bytes] | Skipped | None]:
         store, index = self._stores.get(chunk.split), self._starts[chunk.split, chunk.number]
         for item in chunk.items:
-            if item.source in self._skipped:
+            if self._was_skipped(chunk.split, item, index):
                 yield self._skipped[item.source]
                 continue
             found = None
-            with suppress(FileNotFoundError, DamagedFileError):
-                if store and (sample := read_sample(store, index))[:2] == (item.name, item.label):
-                    found = sample, store.stored_bytes(index)
+            if store and self._is_listed(chunk.split, item, index):
+                with suppress(FileNotFoundError, DamagedFileError):
+                    found = read_sample(store, index), store.stored_bytes(index)
             yield found
             index += 1
+
+    def _was_skipped(self, split: str, item: Item, index: int) -> bool:
+        """Rows of a shard may share their name, so that alone does not tell."""
+        return item.source in self._skipped and not self._is_listed(split, item, index)
+
+    def _is_listed(self, split: str, item: Item, index: int) -> bool:
+        store = self._stores.get(split)
+        if not store or index >= len(store.labels):
+            return False
+        return (sample_name(store, index), store.labels[index]) == (item.name, item.label)

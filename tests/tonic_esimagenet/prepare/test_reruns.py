@@ -3,10 +3,12 @@
 import shutil
 from itertools import product
 
+import pyarrow as pa
 import pytest
 from data_fixtures import QUIETLY, picture_bytes, tree, write_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from tonic_esimagenet import ODG, convert, pack, verify
 from tonic_esimagenet.prepare import chunks, job
@@ -136,6 +138,15 @@ def test_only_the_bad_chunk_is_made_again(tmp_path, kind):
     touched = {file for file, _ in stamps(out).items() - before.items()}
     assert {f for f in touched if f.suffix == ".npz" or "-0" in f.name} == {path}
     assert work.equals_a_fresh_run()
+
+
+def test_a_skipped_picture_is_told_from_one_of_the_same_name(tmp_path):
+    contents = [picture_bytes(0), b"no picture", picture_bytes(1)]
+    rows = [{"image": {"bytes": content, "path": "a.png"}, "label": 0} for content in contents]
+    (tmp_path / "in").mkdir()
+    parquet.write_table(pa.Table.from_pylist(rows), tmp_path / "in/train-00000-of-00001.parquet")
+    first, again = (convert(tmp_path / "in", tmp_path / "out", **QUIETLY) for _ in range(2))
+    assert (first.samples, again.repaired) == ({"train": 2}, 0)
 
 
 def test_an_edited_list_is_repaired(tmp_path):
