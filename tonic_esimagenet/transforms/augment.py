@@ -63,7 +63,8 @@ class Augmentation:
     def _stream(self) -> np.random.Generator:
         torch = sys.modules.get("torch")  # never imported from here
         if self.seed is None:
-            return np.random.Generator(np.random.PCG64(_SeedFromTorch() if torch else None))
+            seeds: Any = _SeedFromTorch() if torch else None
+            return np.random.Generator(np.random.PCG64(seeds))
         worker = torch.utils.data.get_worker_info() if torch else None
         key = worker.seed + 1 if worker else 0
         if key not in self._streams:
