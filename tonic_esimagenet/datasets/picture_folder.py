@@ -59,6 +59,10 @@ class PictureFolder:
     def __getitem__(self, index: int) -> tuple[Image.Image, int]:
         return self._files[index].picture(), int(self.targets[index])
 
+    def name(self, index: int) -> str:
+        """A picture's path within the source."""
+        return self._files[index].name
+
     def digest(self) -> str:
         """Changes with any picture's name, label or content."""
         return digest_files(self._files, self.targets)

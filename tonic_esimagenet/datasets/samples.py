@@ -17,7 +17,9 @@ from ..pictures.decoding import read_picture
 from ..pictures.files import FileList, SourceFile
 from ..storage.store import Store, read_sensor
 from .es_imagenet import SampleNames
+from .odg_dataset import ODGDataset
 from .opening import open_parts
+from .picture_folder import PictureFolder
 
 
 class Samples(Sequence[tuple[str, np.ndarray]]):
@@ -57,6 +59,9 @@ class Samples(Sequence[tuple[str, np.ndarray]]):
     def name(self, index: int) -> str:
         """The sample's file, or its index if it has none."""
         part, position = self._locate(index)
+        pictures = part.data if isinstance(part, ODGDataset) else part
+        if isinstance(pictures, PictureFolder):
+            return pictures.name(position)
         item = part[position] if isinstance(part, Sequence) else None
         return item if isinstance(item, str) else getattr(item, "name", str(index))
 

@@ -46,6 +46,7 @@ def test_every_kind_of_source_gives_its_frames(photos, tmp_path):
         assert seeds(Samples(source, {"size": 32})) == expected, source
     assert seeds(Samples(data, split="val")) == seeds(Samples(photos, SMALL, "val")) == [2]
     assert [name for name, _ in Samples(photos)] == [f"{photos}/{name}" for name in NAMES]
+    assert Samples(open_splits(photos, {})["val"]).name(0) == NAMES[2]
     with pytest.raises(ValueError, match=r"c\.npz was made with size \[32, 32\]"):
         Samples([data / "val/c.npz"], ODG())
 
