@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..fused.switch import Probe
+from ..fused.tensors import attached
 from ..layers.fire import Fire
 from ..layers.multi_step import neurons_in
 from ..layers.neurons import LIAF
@@ -74,7 +75,7 @@ class Activity(Probe):
 
     def fired(self, neuron: nn.Module, count: Any, total: int) -> None:
         self._add(neuron, _UPDATES, total)
-        self._add(neuron, _SPIKES, count.sum(dtype=self.sums.dtype))
+        self._add(neuron, _SPIKES, count)
 
     def firing_rates(self) -> dict[str, float]:
         """For each layer of neurons, the share that fires in a time step."""
@@ -123,19 +124,23 @@ class Activity(Probe):
 
     def _judge(self, module: nn.Module, values: Tensor, products: int) -> None:
         """Counts are whole numbers from 0, or else spikes with a sign: -1, 0 and 1."""
-        values = values if values.is_floating_point() else values.float()
-        if module not in self._lowest and values.any():  # a device waits here, once
-            is_signed = bool((values < 0).any())
-            self._lowest[module] = None if _is_analog(values, -is_signed) else -is_signed
-        lowest = self._lowest.get(module, 0)
-        if lowest is None:
+        total, lowest = attached(values, "total"), self._lowest.get(module, 0)
+        if total is None and lowest is not None:
+            exact = values if values.is_floating_point() else values.float()
+            if module not in self._lowest and any(ends := torch.stack(exact.aminmax()).tolist()):
+                lowest = -(ends[0] < 0)  # a device waits for this, until the layer first has input
+                self._lowest[module] = lowest = None if _is_analog(exact, lowest) else lowest
+            if lowest is not None:
+                is_large = values.numel() > _CHECKED_WHOLE and values.ndim > 3
+                self._add(
+                    module, _ANALOG, _is_analog(_middle_row(exact) if is_large else exact, lowest)
+                )
+                dtype = torch.promote_types(exact.dtype, torch.float32)
+                total = (exact.abs() if lowest else exact).sum(dtype=dtype).to(self.sums.dtype)
+        if total is None:
             self._add(module, _ANALOG, 1)
-            return
-        is_large = values.numel() > _CHECKED_WHOLE and values.ndim > 3
-        self._add(module, _ANALOG, _is_analog(_middle_row(values) if is_large else values, lowest))
-        size = torch.promote_types(values.dtype, torch.float32)
-        total = (values.abs() if lowest else values).sum(dtype=size).to(self.sums.dtype)
-        self._add(module, _COUNTED, total * (products / values.numel()))
+        else:
+            self._add(module, _COUNTED, total * (products / values.numel()))
 
 
 def _middle_row(values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from .cpu import winograd
 from .cpu.stem import convolve_events
 from .switch import first_order_only, may_fuse
-from .tensors import CPU_DTYPES, attached_bytes, channels_last, compute_dtype
+from .tensors import CPU_DTYPES, attached, channels_last, compute_dtype
 
 
 def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
@@ -29,7 +29,7 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
 
 def _without_bias(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     weight = conv.weight
-    dtype, as_bytes = compute_dtype(weight), attached_bytes(steps)
+    dtype, as_bytes = compute_dtype(weight), attached(steps, "bytes")
     is_3x3_on_cpu = (
         (conv.kernel_size, conv.padding) == ((3, 3), (1, 1))
         and conv.stride in ((1, 1), (2, 2))

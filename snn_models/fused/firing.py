@@ -16,7 +16,7 @@ from ..functional.steps import Pool
 from ..functional.surrogates import RECTANGLE, Surrogate
 from .interface import MAX_POOL_SIZE, Backend, Gradients, Layer
 from .switch import first_order_only, is_sealed, is_watched, may_fuse
-from .tensors import attach_bytes, attached_bytes, channels_last
+from .tensors import attach, attached, channels_last
 
 BACKENDS = {"cpu": ".cpu.firing", "cuda": ".gpu.firing"}
 
@@ -60,7 +60,7 @@ def fire(
     is_stateless = membrane is None and not with_membrane
     own_pool = pool if pool and is_stateless and can_fuse_pool(pool, current) else None
     sends_spikes = dynamics.negative_slope is None and not (own_pool and own_pool.average)
-    kept_shortcut = None if shortcut is None else attached_bytes(shortcut)
+    kept_shortcut = None if shortcut is None else attached(shortcut, "bytes")
     layer = Layer(
         _as_rows(current),
         None if shortcut is None else _as_rows(shortcut),
@@ -84,8 +84,12 @@ def fire(
     )
     sides = output.shape[2:4] if own_pool else current.shape[3:]
     output = output.view(*current.shape[:2], *sides, -1).movedim(-1, 2)
-    if as_bytes is not None and not output.is_inference():
-        attach_bytes(output, as_bytes)
+    if as_bytes is not None:
+        attach(output, "bytes", as_bytes)
+    if count is not None:
+        count = count.sum(dtype=torch.float64)
+        if sends_spikes and not own_pool:
+            attach(output, "total", count)
     if membrane is not None:
         membrane = membrane.view(len(current), *sides, -1).movedim(-1, 1)
     return Result(pool(output) if pool and not own_pool else output, membrane, count)

@@ -25,7 +25,7 @@ class Probe:
         raise NotImplementedError
 
     def fired(self, neuron: nn.Module, count: Any, total: int) -> None:
-        """Of `total` neurons and time steps, the sum of `count` were above the threshold."""
+        """Of `total` neurons and time steps, `count` were above the threshold."""
         raise NotImplementedError
 
 

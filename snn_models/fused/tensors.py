@@ -21,12 +21,13 @@ def channels_last(steps: Tensor) -> Tensor:
     return steps.movedim(2, -1).contiguous()
 
 
-def attach_bytes(spikes: Tensor, as_bytes: Tensor) -> None:
-    """Let `spikes` carry a uint8 copy, which later layers keep for the backward pass instead."""
-    spikes.__dict__["_as_bytes"] = (as_bytes, spikes._version)
+def attach(steps: Tensor, name: str, note: Tensor) -> None:
+    """Let a tensor carry something derived from it, such as its channels-last "bytes"."""
+    if not steps.is_inference():  # whose changes are not counted
+        vars(steps)[f"_{name}"] = (note, steps._version)
 
 
-def attached_bytes(steps: Tensor) -> Tensor | None:
-    """The channels-last uint8 copy of spikes, unless they may since have been changed."""
-    as_bytes, version = steps.__dict__.get("_as_bytes", (None, None))
-    return as_bytes if as_bytes is not None and is_sealed() and version == steps._version else None
+def attached(steps: Tensor, name: str) -> Tensor | None:
+    """What `attach` left, unless the tensor may since have been changed."""
+    note, version = vars(steps).get(f"_{name}", (None, None))
+    return note if note is not None and is_sealed() and version == steps._version else None

@@ -62,14 +62,12 @@ class Neuron(snntorch.Leaky):
         reset_mechanism: str = "zero",
         **options: Any,
     ) -> None:
-        super().__init__(
-            beta,
-            torch.as_tensor(threshold, dtype=torch.get_default_dtype()).detach().clone(),
-            named_surrogate(spike_grad) if isinstance(spike_grad, str) else spike_grad or RECTANGLE,
-            learn_beta=learn_beta,
-            reset_mechanism=reset_mechanism,
-            **options,
-        )
+        spike_grad = named_surrogate(spike_grad) if isinstance(spike_grad, str) else spike_grad
+        options |= {"learn_beta": learn_beta, "reset_mechanism": reset_mechanism}
+        with torch.device("cpu"):  # `Leaky` reads its own buffers, which "meta" does not allow
+            threshold = torch.as_tensor(threshold, dtype=torch.get_default_dtype()).detach().clone()
+            super().__init__(beta, threshold, spike_grad or RECTANGLE, **options)
+        self.to(torch.get_default_device())
         del self.state_function  # `Leaky` fixes its reset here for good
         snntorch.SpikingNeuron.instances.remove(self)
         _all_neurons.enrol(self)

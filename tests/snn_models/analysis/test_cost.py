@@ -15,7 +15,9 @@ def test_multiplications_agree_with_torchs_counter(name):
     assert model.training
     with FlopCounterMode(display=False) as counter:
         model.eval()(torch.zeros((1, 1, 40, 48) if "2d" in name else (1, 5, 2, 40, 48)))
-    assert total.multiplications == counter.get_total_flops() / 2
+    by_module = counter.get_flop_counts()
+    on_events = sum(by_module["ResNet3D.conv1"].values()) if "3d" in name else 0
+    assert total.multiplications == (counter.get_total_flops() - on_events) / 2
     assert total.parameters == sum(p.numel() for p in model.parameters())
 
 
