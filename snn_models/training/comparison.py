@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ..networks.checkpoint import checkpoint_file, read_checkpoint
 from .tables import as_csv, as_latex, as_text
 
 Runs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_BY_SEED = ("seed", "initial_weights")
 _SCORES = {"top1": ("top-1, %", 100, 1), "top5": ("top-5, %", 100, 1), "loss": ("loss", 1, 3)}
 _SEED_IN_NAME = re.compile(r"[-_. /=]*(?:seed|(?<![a-z])(?:s|run))?[-_ =]*\d+$", re.IGNORECASE)
 
@@ -112,26 +111,46 @@ def compare(runs: Runs | Mapping[str, Runs]) -> Comparison:
     return Comparison(groups)
 
 
+class _Run(NamedTuple):
+    folder: Path
+    seed: int
+    settings: dict[str, Any]  # all others
+    history: list[dict[str, Any]]
+
+
 def _groups(runs: Runs) -> list[Group]:
-    groups: dict[str, Group] = {}
-    seen = set()
-    for run in [runs] if isinstance(runs, str | os.PathLike) else runs:
-        file = checkpoint_file(run)
+    alike: dict[str, dict[str, _Run]] = {}
+    for path in [runs] if isinstance(runs, str | os.PathLike) else runs:
+        file = checkpoint_file(path)
         content = read_checkpoint(file)
         if not (history := content["progress"].get("history")):
-            raise ValueError(f"{run} has not finished an epoch yet")
+            raise ValueError(f"{path} has not finished an epoch yet")
         settings = content["settings"] | content["data"]
-        scores = [[line.get(split) for split in ("train", "val")] for line in history]
-        if (identity := _text([settings, scores])) in seen:  # a copy would shrink the SD
-            continue
-        seen.add(identity)
-        settings = {key: value for key, value in settings.items() if key not in _BY_SEED}
-        key = _text([settings, content["model"], len(history)])
         settings |= settings.pop("odg", None) or {}
-        group = groups.setdefault(key, Group(settings))
-        group.runs.append(file.parent)
-        group.histories.append(history)
-    return list(groups.values())
+        run = _Run(file.parent, settings.pop("seed"), settings, history)
+        scores = [[line.get(split) for split in ("train", "val")] for line in history]
+        members = alike.setdefault(_text([settings, content["model"], len(history)]), {})
+        members.setdefault(_text([run.seed, scores]), run)  # a copy would shrink the SD
+    return [
+        Group(part[0].settings, "", [run.folder for run in part], [run.history for run in part])
+        for members in alike.values()
+        for part in _with_distinct_seeds(list(members.values()))
+    ]
+
+
+def _with_distinct_seeds(runs: list[_Run]) -> list[list[_Run]]:
+    """Runs of one seed with other scores differ in what no checkpoint holds, such as a transform.
+
+    Then only their folders' names can tell which belong together.
+    """
+    if len({run.seed for run in runs}) == len(runs):
+        return [runs]
+    by_name: dict[str, list[_Run]] = {}
+    for run in runs:
+        by_name.setdefault(_SEED_IN_NAME.sub("", run.folder.resolve().as_posix()), []).append(run)
+    if len(by_name) == 1:
+        return [[run] for run in runs]
+    return [part for named in by_name.values() for part in _with_distinct_seeds(named)]
 
 
 def _named_group(name: str, runs: Runs) -> Group:

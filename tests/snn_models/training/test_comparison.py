@@ -69,6 +69,16 @@ def test_a_group_is_named_after_its_folders(tmp_path, folders, names):
     assert [group.name for group in compare(runs).groups] == names
 
 
+def test_runs_of_one_seed_are_never_averaged_unasked(tmp_path):
+    seeds = {"plain-0": 0, "plain-1": 1, "noisy-0": 0, "noisy-1": 1, "try1": 0, "try2": 0}
+    runs = [
+        write_run(tmp_path / name, [0.1, n / 10], seed)
+        for n, (name, seed) in enumerate(seeds.items())
+    ]
+    assert [group.name for group in compare(runs).groups] == ["plain", "noisy", "try1", "try2"]
+    assert compare({"tries": runs[4:]}).summary()[0]["top1"] == pytest.approx(0.45)
+
+
 def test_names_stay_text(tmp_path):
     names = ["=1+1", ' @a,"b"\n', "-2", r"_50%_\x{$a^$}&#~", "[b]---<c>"]
     run = write_run(tmp_path / "run", [0.1, 0.2], split="train")
