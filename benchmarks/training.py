@@ -1,4 +1,4 @@
-"""What the training loop adds to its steps, and the demo."""
+"""What the training loop adds to the network's own work, and the demo."""
 
 import tempfile
 from pathlib import Path
@@ -13,17 +13,17 @@ from tonic_esimagenet.pictures.files import find_pictures
 
 
 def overhead(data, out, batch_size):
-    """The second epoch's time over that of the steps in it, each timed with its batch at hand."""
-    step, steps = Learner.step, []
+    """The second epoch's time over that of its updates, each timed with its batch at hand."""
+    update, times = Learner.update, []
 
-    def timed_step(learner, batches, lr):
+    def timed_update(learner, batches, *rest):
         loaded, result = iter([next(batches)]), []
-        steps.append(seconds(lambda: result.append(step(learner, loaded, lr).cpu())))
-        return result[0].to(learner.device)
+        times.append(seconds(lambda: result.append(update(learner, loaded, *rest).cpu())))
+        return result[0].to(learner.hardware.device)
 
-    with patch.object(Learner, "step", timed_step):
+    with patch.object(Learner, "update", timed_update):
         last = train(data, "lif_resnet18", out, epochs=2, batch_size=batch_size, progress=False)
-    return last["train"]["samples"] / last["samples_per_second"] / sum(steps[len(steps) // 2 :]) - 1
+    return last["train"]["samples"] / last["samples_per_second"] / sum(times[len(times) // 2 :]) - 1
 
 
 def run(photos):
@@ -35,7 +35,7 @@ def run(photos):
             added = overhead(scratch / "packed", scratch / "run", batch_size)
             yield (
                 f"the loop and loading, {size or 224}², batch {batch_size}",
-                f"{added:.1%} on top of the steps",
+                f"{added:.1%} on top of the updates",
                 "< 5 %",
             )
         printed = []

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from snn_models import create_model
-from tonic_esimagenet import ODG, ODGDataset, PictureFolder, RandomFlip
+from tonic_esimagenet import ODG, ODGDataset, PictureFolder, RandomResizedCrop
 
 
 def main():
@@ -19,7 +19,8 @@ def main():
     arguments = parser.parse_args()
 
     odg = ODG(size=arguments.size, output="frames")
-    training = ODGDataset(PictureFolder(arguments.root), odg, transform=RandomFlip())
+    crop = RandomResizedCrop(scale=(0.3, 1))  # for photographs; add mirror=True where that is safe
+    training = ODGDataset(PictureFolder(arguments.root), odg, image_transform=crop)
     validation = ODGDataset(PictureFolder(arguments.root, train=False), odg)
 
     device = "cuda" if torch.cuda.is_available() else "cpu"

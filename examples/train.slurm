@@ -1,6 +1,7 @@
 #!/bin/bash
 # sbatch train.slurm DATA RUN
-# Submitted again, or requeued, it goes on from RUN's checkpoint. All nodes must see both folders.
+# At the time limit it saves. Submitted again, or requeued, it goes on from RUN's checkpoint.
+# All nodes must see both folders.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=4

@@ -1,46 +1,87 @@
-"""Starting a network from a standard ResNet's ImageNet weights."""
+"""Starting a network from a standard ResNet's ImageNet weights, or from a file of its own."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from .resnet import ResNet, ResNet3D
+from .checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint
+from .resnet import ResNet
 from .weight_files import load_weights, read_state_dict
 
 _SPIKING_SPREAD = 0.5
 _SPIKING_SHIFT = 0.15
 
 
+def weights_file(source: str | os.PathLike[str], layers: int) -> Path:
+    """The file or run that `source` names. "imagenet" is timm's ResNet, downloaded once."""
+    if source != "imagenet":
+        return checkpoint_file(source)
+    from huggingface_hub import hf_hub_download
+
+    repository, log = f"timm/resnet{layers}.a1_in1k", logging.getLogger("huggingface_hub")
+    level = log.level
+    try:
+        log.setLevel(logging.ERROR)  # it would log every retry
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # those of the hub, and of whichever HTTP library it uses
+        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        raise OSError(
+            f"cannot download the ImageNet weights ({cause:.200}): fetch https://huggingface.co/"
+            f'{repository}/resolve/main/model.safetensors, and give its path in place of "imagenet"'
+        ) from error
+    finally:
+        log.setLevel(level)
+
+
+def is_standard(weights: dict[str, Tensor]) -> bool:
+    """Whether these are the weights of a ResNet for colour pictures."""
+    return "conv1.weight" in weights and weights["conv1.weight"].shape[1:] == (3, 7, 7)
+
+
 def load_imagenet_weights(
-    model: ResNet, source: str | os.PathLike[str], layers: int, labels: Sequence[int] | None
+    model: ResNet,
+    source: str | os.PathLike[str] | dict[str, Tensor],
+    layers: int,
+    labels: Sequence[int] | None,
 ) -> None:
-    """`source` is "imagenet" or a file.
+    """`source` is "imagenet", a file or weights. Those of a network of ours keep head and decays.
 
     `labels` gives ImageNet's label for each of the network's classes, whose rows of the linear
     layer are then kept too.
     """
-    if isinstance(model, ResNet3D):
-        raise ValueError("there are no ImageNet weights for the 3D networks")
-    if source == "imagenet":
-        from huggingface_hub import hf_hub_download
-
-        source = hf_hub_download(f"timm/resnet{layers}.a1_in1k", "model.safetensors")
-    path = Path(source).expanduser()
-    weights, own = read_state_dict(path), model.state_dict()
-    if "conv1.weight" in weights and weights["conv1.weight"].shape[1:] == (3, 7, 7):
+    own = model.state_dict()
+    takes_standard = own["conv1.weight"].ndim == 4 and not _is_ms(model)
+    refusal = ValueError("there are no ImageNet weights for the 3D and the MS networks")
+    if source == "imagenet" and not takes_standard:
+        raise refusal
+    path = Path("the weights") if isinstance(source, dict) else weights_file(source, layers)
+    try:
+        weights = dict(source) if isinstance(source, dict) else read_checkpoint(path)["weights"]
+    except NotACheckpointError:
+        weights = read_state_dict(path)
+    if standard := is_standard(weights):
+        if not takes_standard:
+            raise refusal
         grey = weights["conv1.weight"].sum(1, keepdim=True)
         # ON minus OFF is a change in brightness, so the filters see it as they saw grey.
-        weights["conv1.weight"] = (
-            torch.cat([-grey, grey], 1) if model.conv1.in_channels == 2 else grey
-        )
+        has_polarity = own["conv1.weight"].shape[1] == 2
+        weights["conv1.weight"] = torch.cat([-grey, grey], 1) if has_polarity else grey
     for key in ("fc.weight", "fc.bias"):
-        has_classes = labels is not None and len(weights.get(key, ())) == 1000
-        weights[key] = weights[key][list(labels or ())] if has_classes else own[key]
+        rows = len(weights.get(key, ()))
+        if labels is not None and (rows == 1000 or isinstance(source, dict)):
+            weights[key] = weights[key][list(labels)]
+        elif standard or rows != len(own[key]):
+            weights[key] = own[key]
     fresh = [key for key in own if ".neuron." in key or key.endswith("num_batches_tracked")]
-    load_weights(model, weights | {key: own[key] for key in fresh}, path)
+    load_weights(model, {key: own[key] for key in fresh} | weights, path)
+
+
+def _is_ms(model: ResNet) -> bool:
+    return str(getattr(model, "config", {}).get("name")).startswith("ms_")
 
 
 @torch.no_grad()

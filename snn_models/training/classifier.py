@@ -1,6 +1,6 @@
 """Any network as a function from batch-first frames to the logits of every time step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from tonic_esimagenet import is_out_of_memory
 
+from ..layers.multi_step import MultiStep
 from ..networks.resnet import ResNet
 
 _ONE_TIME_STEP = "If it takes one time step at a time, put its layers in MultiStep(*layers)"
@@ -25,6 +26,7 @@ class Logits(NamedTuple):
 
     steps: Tensor
     lengths: Tensor | None = None
+    maps: Sequence[Tensor] = ()  # of a ResNet's four stages, for a teacher to judge
 
     def mean(self) -> Tensor:
         """(B, classes): the mean over each sample's own time steps."""
@@ -62,13 +64,20 @@ class Classifier(nn.Module):
         self.model, self.training = model, model.training
         self.batch_first = getattr(model, "batch_first", True)
         self.is_inspected = isinstance(model, ResNet)
+        self.is_ours = isinstance(model, ResNet | MultiStep)
+        self.outputs = model.fc.out_features if isinstance(model, ResNet) else 0  # once inspected
         self.gives_time_first = hasattr(model, "forward_steps") or not self.batch_first
         # Whether padded time steps go through the network, as they cannot reach earlier logits.
         self.pads = self.is_inspected and hasattr(model, "forward_steps")
         self._stateful = [] if self.is_inspected else list(filter(_reset_of, model.modules()))
 
-    def forward(self, frames: Tensor, lengths: Tensor | None = None) -> Logits:
+    def forward(
+        self, frames: Tensor, lengths: Tensor | None = None, with_maps: bool = False
+    ) -> Logits:
         self.inspect(frames)
+        if with_maps and isinstance(self.model, ResNet):
+            maps = self.model.stages(frames if self.batch_first else frames.transpose(0, 1))
+            return Logits(self.model.classify(maps[-1]).float(), None, maps)
         if lengths is None:
             return Logits(self._steps(frames))
         lengths = lengths.cpu()
@@ -106,6 +115,7 @@ class Classifier(nn.Module):
                 )
             if _reach(output[:, -1], probe)[:-1].any() and not _has_batch_statistics(self.model):
                 raise ValueError(f"the network mixes the samples of a batch. {_BATCH_FIRST}")
+            self.outputs = output.shape[2]
             self.pads = len(output) > 1 and not _reach(output[:-1], probe)[:, -1].any()
         self.rest()
         self.is_inspected = True
@@ -116,8 +126,8 @@ class Classifier(nn.Module):
             _reset_of(module)()
 
     def _steps(self, frames: Tensor) -> Tensor:
-        is_ours = isinstance(self.model, ResNet)  # which reads bytes faster than floats
-        output = self._call(frames if is_ours else self._as_floats(frames))
+        # Ours take any dtype, and read bytes faster than floats.
+        output = self._call(frames if self.is_ours else self._as_floats(frames))
         output = output.to(torch.promote_types(output.dtype, torch.float32))
         if output.ndim == 2:
             return output[None]
@@ -144,7 +154,7 @@ class Classifier(nn.Module):
                 if isinstance(module, snntorch.SpikingNeuron):
                     hooks.enter_context(module.register_forward_hook(lambda m, *_: calls.append(m)))
             try:
-                output = self._call(probe)
+                output = self._call(probe.clone())  # which the network may change in place
             except (RuntimeError, TypeError) as error:
                 if is_out_of_memory(error):
                     raise

@@ -49,8 +49,14 @@ class Hardware:
             distributed.all_reduce(values)
         return values
 
+    def anyone(self, says: bool) -> bool:
+        """Whether any process says so. It waits for all of them."""
+        if self.processes == 1:
+            return says
+        return bool(self.total(torch.full((), float(says), device=self.device)))
+
     def wait_for_all(self) -> None:
-        self.total(torch.zeros(1, device=self.device)).item()
+        self.anyone(False)
 
     def precision(self, name: str | None) -> torch.dtype:
         """The named dtype, or else the fastest that the device has instructions for."""

@@ -4,19 +4,21 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, TensorDataset
+from torch.utils.data import Dataset, TensorDataset
 
 from tonic_esimagenet import ODG, ESImageNet, ODGDataset, PictureFolder, as_frames, reconstructions
 
 from .data import as_label, odg_of, unwrap
+from .loading import Loader
 from .randomness import seed_for, seeded
+from .termination import outlive_sigterm
 
-TRANSFORMS = ("image_transform", "transform", "target_transform", "transforms")
+_AFTER_ODG = ("transform", "target_transform", "transforms")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Inputs(Dataset):
     augmentations: Sequence[Any] = ()
     seed: int = 0
     epoch: int = 0
+    view: Any = None  # the crop of a picture that `view_odg` gets
+    view_odg: ODG | None = None
+    with_colours: bool = False  # whether a sample's third part is what a teacher sees
+    labels: np.ndarray | None = None  # for `rows`, in place of the dataset's
 
     def __post_init__(self) -> None:
         if self.reconstruction and not self.odg:
@@ -47,16 +53,18 @@ class Inputs(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         row = int(self.rows[index])
-        frames, label = self.read(row)
-        if self.augmentations:
-            rng = np.random.default_rng([self.seed, self.epoch, row])
-            for augment in self.augmentations:
-                frames = augment(frames, rng)
+        is_random = self.view or self.augmentations
+        rng = np.random.default_rng([self.seed, self.epoch, row]) if is_random else None
+        sees_picture = self.view or self.with_colours
+        frames, label, *colours = self._viewed(row, rng) if sees_picture else self.read(row)
+        for augment in self.augmentations:
+            frames = augment(frames, rng)
         if self.reconstruction and self.odg:
             frames = reconstructions(self.odg)[self.reconstruction](frames)
             if frames.dtype == np.uint8:  # grey levels: centre them, as the padding is zero
                 frames = (frames - np.uint8(128)).view(np.int8)
-        return torch.from_numpy(np.require(frames, requirements="CW")), label
+        label = label if self.labels is None else int(self.labels[index])
+        return torch.from_numpy(np.require(frames, requirements="CW")), label, *colours
 
     @cached_property
     def odg(self) -> ODG | None:
@@ -65,7 +73,7 @@ class Inputs(Dataset):
     def read(self, row: int) -> tuple[np.ndarray, int]:
         """The frames and label of one of the dataset's rows, with no augmentation of ours."""
         frames, label = self._read(row)
-        if not self.odg and (not frames.size or (frames.dtype == float and not frames.any())):
+        if not frames.size or (frames.dtype == float and not frames.any()):
             # Without events, Tonic gives floats with height and width swapped, or no frames at all.
             usual = self._first_with_events
             length = len(frames) if frames.size and frames.ndim == usual.ndim else len(usual)
@@ -80,6 +88,15 @@ class Inputs(Dataset):
         rows = np.random.RandomState(0).permutation(self.rows)
         return replace(self, rows=np.sort(rows[count:])), replace(self, rows=np.sort(rows[:count]))
 
+    def _viewed(self, row: int, rng: np.random.Generator | None) -> tuple[Any, ...]:
+        whole, rows = self._unwrapped
+        odg = self.view_odg or whole.odg
+        with self._own_randomness(row):
+            picture, label = whole.picture(int(rows[row]))
+        picture = self.view(picture, rng) if self.view else picture
+        colours = [odg.colours(picture)] if self.with_colours else []
+        return as_frames(odg(picture), odg), as_label(label), *colours
+
     def _read(self, row: int) -> tuple[np.ndarray, int]:
         with self._own_randomness(row):
             pair = self.dataset[row]
@@ -92,7 +109,7 @@ class Inputs(Dataset):
             sample = sample.detach().cpu().to_dense()
             sample = sample.float() if sample.dtype == torch.bfloat16 else sample
         frames = np.asarray(sample)
-        if self.odg:
+        if self.odg and frames.dtype.names:
             return as_frames(frames, self.odg)
         if frames.dtype.names and frames.size:
             raise ValueError(
@@ -112,11 +129,27 @@ class Inputs(Dataset):
     @cached_property
     def is_fixed(self) -> bool:
         """Whether the dataset is known to give a sample in the same way every time."""
-        whole = unwrap(self.dataset)[0]
-        if any(getattr(whole, name, None) for name in TRANSFORMS):
+        whole = self._unwrapped[0]
+        if self._has_any("image_transform", *_AFTER_ODG):
             return False
         source = whole.data if type(whole) is ODGDataset else whole
         return type(source) in (list, tuple, TensorDataset, ESImageNet, PictureFolder)
+
+    @property
+    def has_pictures(self) -> bool:
+        """Whether a sample is just what ODG makes of a picture that can be had."""
+        return type(self._unwrapped[0]) is ODGDataset and not self._has_any(*_AFTER_ODG)
+
+    @property
+    def is_plain_odg(self) -> bool:
+        return bool(self.odg) and not self._has_any("image_transform", *_AFTER_ODG)
+
+    def _has_any(self, *transforms: str) -> bool:
+        return any(getattr(self._unwrapped[0], name, None) for name in transforms)
+
+    @cached_property
+    def _unwrapped(self) -> tuple[Any, np.ndarray]:
+        return unwrap(self.dataset)
 
     @cached_property
     def _first_with_events(self) -> np.ndarray:
@@ -126,22 +159,6 @@ class Inputs(Dataset):
         raise ValueError("no sample of the data holds any event")
 
 
-class Batch(NamedTuple):
-    frames: Tensor
-    labels: Tensor
-    lengths: Tensor | None
-
-
-def _collate(samples: list[Any]) -> Batch:
-    frames, labels = zip(*samples, strict=True)
-    lengths = torch.tensor([len(sample) for sample in frames])
-    padded = torch.nn.utils.rnn.pad_sequence(list(frames), batch_first=True)
-    return Batch(padded, torch.tensor(labels), lengths if len(lengths.unique()) > 1 else None)
-
-
-def loader(inputs: Inputs, batches: Iterable[Any], device: torch.device, workers: int) -> Any:
+def loader(inputs: Inputs, batches: Iterable[Any], device: torch.device, workers: int) -> Loader:
     """Batches of `frames` and `labels` on the device, with `lengths` where time steps differ."""
-    for batch in DataLoader(
-        inputs, batch_sampler=batches, num_workers=workers, collate_fn=_collate
-    ):
-        yield Batch(batch.frames.to(device), batch.labels.to(device), batch.lengths)
+    return Loader(inputs, batches, device, workers, inputs.seed + inputs.epoch, outlive_sigterm)

@@ -1,14 +1,14 @@
-"""Training recipes: ours and the paper's."""
+"""Everything that decides how a network learns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
-
-from ..networks.names import MODELS
 
 RECIPES = ("default", "paper")
 OPTIMIZERS = ("adamw", "adam", "sgd")
-AUGMENTATIONS = ("flip", "shift", "shuffle", "crop")
+SCHEDULES = ("linear", "cosine")
+LOSSES = ("cross-entropy", "tet")
+AUGMENTATIONS = ("zoom", "flip", "shift", "shuffle", "crop")
 
 
 def plain(value: Any) -> Any:
@@ -20,25 +20,29 @@ def plain(value: Any) -> Any:
     return value if type(value) in (type(None), bool, int, float, str) else value.item()
 
 
-def _count_rule(value: Any) -> tuple[bool, str]:
-    return type(value) is int and value >= 1, "a whole number from 1"
-
-
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides how a network learns.
+    """How a network learns. What you leave out, `train` sets to suit the data and the weights.
 
     Args:
         batch_size: samples in one forward pass of one process.
-        accumulate: forward passes for each step of the optimiser.
-        weight_decay: for convolutions' and the linear layer's weights only.
+        accumulate: forward passes for each update of the weights.
+        weight_decay: for convolutions' and linear layers' weights only.
         warmup: the share of the run over which the learning rate rises.
-        step_schedule: (epochs, factor) by which the rate falls. None is a straight line to zero.
-        augment: any of "flip", "shift", "shuffle" (step order) and "crop" (for each step).
+        step_schedule: (epochs, factor) by which the rate falls, in place of `schedule`.
+        augment: any of "zoom" (random resized crops), "flip", "shift", "shuffle" (the time steps'
+            order) and "crop" (each time step at a place of its own).
         train_steps: learn from this many random time steps of each sample. None is all.
-        norm_scales: a new network's norm weights, and those that end a block. None keeps ours.
-        fit_norms: whether to rescale pretrained norms for spikes.
-        neuron: arguments for a spiking network's neurons.
+        norm_scales: a new ResNet's norm weights, and those that end a block. None keeps ours.
+        fit_norms: whether to rescale ImageNet weights' norms for spikes.
+        neuron: `create_model`'s arguments for the neurons, such as {"spike_grad": "atan"}.
+        schedule: how the rate falls to zero: "linear" or "cosine".
+        stage_rates: shares of `lr` for a ResNet's four stages (the stem goes with the first) and
+            its linear layer.
+        zoom_area: the least share of the area that "zoom" keeps.
+        train_size: the longer side of the training samples, if not the sensor's.
+        mixup, cutmix: alpha of the beta distribution that mixes two samples. 0 is off.
+        sync_norms: whether processes share batch statistics. None: if `batch_size` is under 16.
     """
 
     epochs: int = 25
@@ -50,66 +54,82 @@ class Recipe:
     warmup: float = 0.1
     step_schedule: tuple[int, float] | None = None
     label_smoothing: float = 0.1
-    augment: tuple[str, ...] = ("flip",)
+    augment: tuple[str, ...] | None = None
     train_steps: int | None = None
     norm_scales: tuple[float, float] | None = None
-    fit_norms: bool = False
-    neuron: dict[str, float | bool] = field(default_factory=dict)
+    fit_norms: bool | None = None
+    neuron: dict[str, Any] = field(default_factory=dict)
+    schedule: str = "linear"
+    stage_rates: tuple[float, ...] | None = None
+    zoom_area: float | None = None
+    train_size: int | None = None
+    mixup: float = 0.0
+    cutmix: float = 0.0
+    sync_norms: bool | None = None
+
+    def __new__(cls, *values: Any, **keywords: Any) -> "Recipe":
+        recipe = super().__new__(cls)
+        named = [item.name for item in fields(cls)][: len(values)]
+        object.__setattr__(recipe, "_named", (*named, *keywords))
+        return recipe
 
     def __post_init__(self) -> None:
-        try:
-            for name, value in list(vars(self).items()):
-                object.__setattr__(self, name, plain(value))
-        except AttributeError:
-            raise ValueError(f"{name} must be plain values, which a checkpoint can hold") from None
-        rules = {
-            "epochs": _count_rule(self.epochs),
-            "batch_size": _count_rule(self.batch_size),
-            "accumulate": _count_rule(self.accumulate),
-            "optimizer": (self.optimizer in OPTIMIZERS, " or ".join(OPTIMIZERS)),
-            "lr": (0 < self.lr < math.inf, "above 0"),
-            "weight_decay": (0 <= self.weight_decay < math.inf, "0 or more"),
-            "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
-            "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
-            "augment": (set(self.augment) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
-            "train_steps": _count_rule(1 if self.train_steps is None else self.train_steps),
-        }
-        for name, (holds, allowed) in rules.items():
+        for name in (item.name for item in fields(self)):
+            try:
+                object.__setattr__(self, name, plain(getattr(self, name)))
+            except AttributeError:
+                raise ValueError(
+                    f"{name} must be numbers or names, which a checkpoint can hold"
+                ) from None
+        for name, (holds, allowed) in self._rules().items():
             if not holds:
                 raise ValueError(f"{name} must be {allowed}, not {getattr(self, name)!r}")
+        if self.augment:
+            object.__setattr__(self, "augment", tuple(sorted(set(self.augment))))
 
-    def learning_rate(self, step: int, steps_per_epoch: int) -> float:
-        total = self.epochs * steps_per_epoch
+    def given(self) -> dict[str, Any]:
+        """The settings that were chosen, and not left to `train`."""
+        values = {name: getattr(self, name) for name in vars(self)["_named"]}
+        return {k: v for k, v in values.items() if v is not None or k not in _NONE_IS_OPEN}
+
+    def learning_rate(self, update: int, epoch_updates: int) -> float:
+        total = self.epochs * epoch_updates
         rising = int(self.warmup * total)
-        if step < rising:
-            return self.lr * (step + 1) / (rising + 1)
-        if self.step_schedule is None:
-            return self.lr * (total - step) / (total - rising)
-        epochs, factor = self.step_schedule
-        return self.lr * factor ** (step // steps_per_epoch // epochs)
+        if update < rising:
+            return self.lr * (update + 1) / (rising + 1)
+        if self.step_schedule:
+            epochs, factor = self.step_schedule
+            return self.lr * factor ** (update // epoch_updates // epochs)
+        if self.schedule == "cosine":
+            return self.lr * (1 + math.cos(math.pi * (update - rising) / (total - rising))) / 2
+        return self.lr * (total - update) / (total - rising)
+
+    def _rules(self) -> dict[str, tuple[bool, str]]:
+        def count(value: Any) -> tuple[bool, str]:
+            return type(value) is int and value >= 1, "a whole number from 1"
+
+        def choice(value: Any, choices: tuple[str, ...]) -> tuple[bool, str]:
+            return value in choices, " or ".join(choices)
+
+        rates = (1,) * 5 if self.stage_rates is None else self.stage_rates
+        return {
+            "epochs": count(self.epochs),
+            "batch_size": count(self.batch_size),
+            "accumulate": count(self.accumulate),
+            "train_steps": count(1 if self.train_steps is None else self.train_steps),
+            "train_size": count(1 if self.train_size is None else self.train_size),
+            "optimizer": choice(self.optimizer, OPTIMIZERS),
+            "schedule": choice(self.schedule, SCHEDULES),
+            "lr": (0 < self.lr < math.inf, "above 0"),
+            "weight_decay": (0 <= self.weight_decay < math.inf, "0 or more"),
+            "mixup": (0 <= self.mixup < math.inf, "0 or more"),
+            "cutmix": (0 <= self.cutmix < math.inf, "0 or more"),
+            "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
+            "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
+            "zoom_area": (self.zoom_area is None or 0 < self.zoom_area <= 1, "above 0, up to 1"),
+            "augment": (set(self.augment or ()) <= set(AUGMENTATIONS), f"some of {AUGMENTATIONS}"),
+            "stage_rates": (len(rates) == 5 and min(rates) >= 0, "five numbers from 0"),
+        }
 
 
-def named_recipe(name: str, model: str, pretrained: bool) -> Recipe:
-    """The recipe "default" or "paper" for a network."""
-    kind, _ = MODELS[model]
-    if name == "paper":
-        recipe = Recipe(
-            batch_size=22,
-            optimizer="adam",
-            lr=0.03,
-            weight_decay=0,
-            warmup=0,
-            step_schedule=(15, 0.3) if kind in ("lif", "liaf") else (10, 0.1),
-            label_smoothing=0,
-            augment=(),
-            norm_scales=(1, 1),
-        )
-    elif name != "default":
-        raise ValueError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
-    elif pretrained and kind == "liaf":  # as near as it gets to the ReLU that the weights expect
-        recipe = Recipe(neuron={"beta": 0.05, "negative_slope": 0.0})
-    elif pretrained and kind == "lif":
-        recipe = Recipe(fit_norms=True, neuron={"beta": 0.3})
-    else:
-        recipe = Recipe()
-    return recipe
+_NONE_IS_OPEN = ("augment", "fit_norms", "zoom_area")

@@ -60,6 +60,13 @@ def neuron_constants(model: nn.Module) -> str:
     return f"{zlib.crc32(' '.join(values).encode()):08x}"
 
 
+def weights_digest(model: nn.Module) -> str:
+    checksum = 0
+    for values in model.state_dict().values():
+        checksum = zlib.crc32(values.detach().cpu().float().numpy().tobytes(), checksum)
+    return f"{checksum:08x}"
+
+
 def _plain_attributes(thing: Any) -> dict[str, Any]:
     return {
         name: value

@@ -1,45 +1,42 @@
-"""From a user's arguments to a run, new or resumed."""
+"""`train`: from a user's arguments to a finished run, new or resumed."""
 
 import os
-import zlib
 from collections.abc import Mapping
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-import torch
+from torch import nn
 
-from tonic_esimagenet import imagenet_ids
-
-from ..networks.checkpoint import FILE_NAME
-from ..networks.factory import create_model
-from ..networks.names import MODELS, model_kind
-from ..networks.pretrained import fit_norms_to_spikes, load_imagenet_weights
-from ..networks.resnet import ResNet
 from . import run_folder
-from .augmentation import augmentations
-from .data import Data, describe, open_data, spread_rows
+from .augmentation import augmented
+from .data import Data
 from .hardware import connect
-from .inputs import Inputs
 from .learner import Learner
 from .loop import Run
-from .recipe import Recipe, named_recipe, plain
+from .objective import Loss, Objective
+from .origin import Source
+from .plan import Plan, Request
+from .randomness import seeded
+from .recipe import Recipe, plain
+from .report import opening
 from .run_folder import Progress
-from .trained import restore_model
+from .trained import carry, trained_on
 
 CHECKPOINT_SECONDS = 120
-_FINGERPRINT_SAMPLES = 16
+_LESS_MEMORY = "lower --batch-size and raise --accumulate to match, or lower --size"
 
 
 def train(
     data: Data,
-    model: str,
+    model: str | nn.Module | None,
     out: str | os.PathLike[str],
     *,
     recipe: str | Recipe = "default",
-    pretrained: str | os.PathLike[str] | None = None,
+    pretrained: Source | Literal[False] | None = None,
+    init: Source | None = None,
+    loss: str | Loss = "cross-entropy",
+    teacher: Source | nn.Module | None = None,
     odg: Mapping[str, Any] | None = None,
     classes: Any = None,
     holdout: float | None = None,
@@ -55,113 +52,50 @@ def train(
     """Train a network, or go on with the same run in `out`. Gives the last epoch's metrics.
 
     Args:
-        data: a dataset's or a picture folder's path, or {"train": ..., "val": ...} of
-            `ESImageNet` or `ODGDataset`.
-        model, pretrained: as for `create_model`.
+        data: a dataset's or a picture folder's path, or {"train": ..., "val": ...} of any datasets
+            or lists of (frames, label).
+        model: a name for `create_model`, None for that of `init`, or any module from frames
+            (B, T, ...) to logits. A module is trained in place.
         recipe: "default", "paper" or a `Recipe`. `changes` replace its fields: `epochs=5`.
+        pretrained: as for `create_model`. False keeps a student from taking its teacher's weights.
+        init: a run or an exported file, of which every weight that fits is kept.
+        loss: "cross-entropy" of the mean over time, "tet", or `loss(logits, labels)` for logits
+            (T, B, classes).
+        teacher: "imagenet", a standard ResNet's file, or a module for colour pictures.
         odg: `ODG`'s arguments for a picture folder, such as {"size": 64}.
         classes: a subset, as for `ESImageNet`.
         holdout: validate on this share of the training samples, not on the validation split.
-        reconstruction: the 2D networks' input: "edge-integral" (default) or "least-squares".
+        reconstruction: the 2D networks' input: "edge-integral" or "least-squares".
         precision: "float32", "bfloat16" or "float16". The default is the device's fastest.
     """
-    is_2d = model_kind(model) == "2d"
-    if isinstance(recipe, str):
-        recipe = named_recipe(recipe, model, bool(pretrained))
-    recipe, (holdout, seed) = replace(recipe, **changes), plain((holdout, seed))
-    if is_2d and {"shuffle", "crop"} & set(recipe.augment):
-        raise ValueError(f"{model} sees a reconstruction, which shuffle and crop would ruin")
-    if recipe.train_steps and model_kind(model) not in ("lif", "liaf"):
-        raise ValueError(f"train_steps is for the spiking networks: {model} needs every step")
-    if reconstruction not in (None, "edge-integral", "least-squares"):
-        raise ValueError(
-            f'reconstruction is "edge-integral" or "least-squares": {reconstruction!r}'
-        )
-    if reconstruction and not is_2d:
-        raise ValueError(f"{model} takes frames: only the 2D networks take a reconstruction")
-    reconstruction = reconstruction or ("edge-integral" if is_2d else None)
-    is_folder = not isinstance(data, Mapping)  # a user's own datasets may transform at random
-    if not is_folder and (odg or classes is not None):
-        raise ValueError("odg and classes are for a folder: give them to your datasets instead")
-    training, validation = _inputs(data, odg or {}, classes, holdout, reconstruction)
-    augment = augmentations(recipe, training.dataset.odg)
-    folder = Path(out).expanduser()
-
+    folder, (holdout, seed) = Path(out).expanduser(), plain((holdout, seed))
+    request = Request(
+        data, model, folder, recipe, changes, pretrained, init, loss, teacher, odg, classes,
+        holdout, reconstruction, seed,
+    )  # fmt: skip
     hardware = connect(device)
-    with hardware.in_use(), run_folder.claim(folder) if hardware.leads else nullcontext():
-        batches = hardware.processes * recipe.accumulate
-        if len(training) < batches:
-            raise ValueError(f"{len(training)} samples cannot fill the {batches} batches of a step")
-        recipe = replace(recipe, batch_size=min(recipe.batch_size, len(training) // batches))
-        about_data = describe(training.dataset)
-        about_data |= {"subset": classes is not None, "reconstruction": reconstruction}
-        settings = asdict(recipe) | {
-            # A run may go on with more or fewer processes, if a step keeps its samples.
-            "samples_per_step": recipe.batch_size * batches,
-            "augment": sorted(recipe.augment),
-            "model": model,
-            "pretrained": pretrained and Path(pretrained).name,
-            "training_data": fingerprint(training.dataset, with_frames=is_folder),
-            "validation_data": validation
-            and fingerprint(validation.dataset, with_frames=is_folder),
-            "holdout": holdout,
-            "seed": seed,
-        }
-        del settings["batch_size"], settings["accumulate"]
-        if checkpoint := run_folder.find_checkpoint(folder, about_data, settings):
-            network = restore_model(checkpoint, folder / FILE_NAME)
-        else:
-            network = _new_model(model, about_data["class_ids"], pretrained, recipe, seed)
-        learner = Learner(network, recipe, hardware, hardware.precision(precision))
+    dtype, workers = hardware.precision(precision), hardware.workers(workers)
+    with hardware.in_use(_LESS_MEMORY), seeded(seed, hardware.device), ExitStack() as held:
+        plan = Plan(request, hardware)
+        if hardware.leads:
+            held.enter_context(run_folder.claim(folder))
+        checkpoint = run_folder.find_checkpoint(folder)
+        network, recipe, story = plan.resume(checkpoint) if checkpoint else plan.begin()
+        training = augmented(plan.splits, recipe, seed, taught=bool(plan.teaching))
+        if progress and hardware.leads:
+            print(opening(plan.splits, recipe, plan.facts, story), flush=True)
+
+        identity = plan.identity(network, recipe)
+        objective = Objective(recipe, loss, plan.teaching, labelled=bool(plan.splits.counts))
+        learner = Learner(plan.classifier(network), objective, hardware, dtype)
+        held.callback(learner.close)
+        done = Progress()
         if checkpoint:
             learner.restore(checkpoint)
-        run = Run(
-            learner,
-            hardware,
-            replace(training, augmentations=augment, seed=seed),
-            validation,
-            folder,
-            {"data": about_data, "settings": settings},
-            Progress(**checkpoint["progress"]) if checkpoint else Progress(),
-            hardware.workers(workers),
-            checkpoint_seconds,
-            progress,
-        )
-        return run.finish()
+            done, checkpoint = Progress(**checkpoint["progress"]), None  # which frees its weights
 
-
-def fingerprint(dataset: Any, *, with_frames: bool) -> str:
-    """Tells datasets apart by their labels and a few samples, however they are stored."""
-    checksum = zlib.crc32(np.asarray(dataset.targets, np.int64).tobytes())
-    for row in spread_rows(len(dataset), _FINGERPRINT_SAMPLES if with_frames else 0).tolist():
-        checksum = zlib.crc32(dataset[row][0].tobytes(), checksum)
-    return f"{len(dataset)} samples, checksum {checksum:08x}"
-
-
-def _inputs(
-    data: Data, odg: Mapping[str, Any], classes: Any, holdout: float | None, grey: str | None
-) -> tuple[Inputs, Inputs | None]:
-    splits = open_data(data, odg, classes)
-    if "train" not in splits:
-        raise ValueError(f"{data} has no training split")
-    if "val" in splits and describe(splits["val"]) != describe(splits["train"]):
-        raise ValueError("the training and validation data differ in classes or ODG settings")
-    inputs = {name: Inputs(split, np.arange(len(split)), grey) for name, split in splits.items()}
-    return inputs["train"].split_off(holdout) if holdout else (inputs["train"], inputs.get("val"))
-
-
-def _new_model(
-    name: str, class_ids: list[str], pretrained: Any, recipe: Recipe, seed: int
-) -> ResNet:
-    with torch.random.fork_rng(devices=[]):
-        torch.random.default_generator.manual_seed(seed)
-        model = create_model(name, len(class_ids), **recipe.neuron)  # type: ignore[arg-type]
-    if recipe.norm_scales:
-        model.reset_norm_scales(*recipe.norm_scales)
-    if pretrained:
-        label_of = {class_id: label for label, class_id in enumerate(imagenet_ids())}
-        labels = [label_of[c] for c in class_ids] if set(class_ids) <= label_of.keys() else None
-        load_imagenet_weights(model, pretrained, MODELS[name][1], labels)
-        if recipe.fit_norms:
-            fit_norms_to_spikes(model)
-    return model
+        trials = plan.trials(recipe.batch_size, workers)
+        run = Run(learner, training, trials, folder, identity, done, workers, checkpoint_seconds)
+        last = run.finish(visible=progress)
+    carry(network, trained_on(plan.splits.about))
+    return last

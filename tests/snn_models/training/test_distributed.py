@@ -29,16 +29,17 @@ def torchrun(*arguments):
     return done.stdout
 
 
-def test_two_ranks_of_batch_b_equal_one_of_2b(tmp_path):
+def test_two_ranks_of_batch_b_equal_one_of_2b_and_stop_together(tmp_path):
     write_pictures(
         tmp_path / "data",
         [f"{split}/{n % 2}/{n}.png" for split in ("train", "val") for n in range(4)],
     )
+    write_pictures(tmp_path / "flat", [f"{n}.png" for n in range(10)])
     torchrun(two_ranks.__file__, tmp_path)
     ranks = [torch.load(tmp_path / f"{rank}.pt", weights_only=True) for rank in (0, 1)]
     torch.testing.assert_close(*ranks, rtol=0, atol=0)
     for case, (gradients, statistics) in ranks[0].items():
-        expected_gradients, expected_statistics = two_ranks.one_step(
+        expected_gradients, expected_statistics = two_ranks.one_update(
             case, Hardware(torch.device("cpu"))
         )
         tolerance = 1e-6 if case == "plain" else 1e-2

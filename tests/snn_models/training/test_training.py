@@ -1,41 +1,35 @@
+"""Runs of our own networks on pictures."""
+
 import json
 import shutil
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 import torch
-from data_fixtures import QUIETLY, flip_bit, tree, write_files, write_pictures
-from model_fixtures import stand_in
+from data_fixtures import QUIETLY, flip_bit, write_files, write_pictures
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from training_fixtures import (
+    QUIET,
+    assert_same_weights,
+    metrics,
+    small_network,
+    stored,
+    write_stripes,
+)
 
-from snn_models import Recipe, evaluate, load_checkpoint, train
+from snn_models import evaluate, load_checkpoint, train
 from snn_models.commands import main
-from snn_models.networks.resnet import ResNet
-from snn_models.training import run_folder
-from snn_models.training.augmentation import augmentations
-from snn_models.training.learner import Learner
-from snn_models.training.recipe import named_recipe
 from tonic_esimagenet import ODG, ESImageNet, convert
 
-SETTINGS = {"odg": {"size": 16}, "epochs": 2, "batch_size": 2, "progress": False, "device": "cpu"}
-FLAGS = ["--model=lif_resnet18", "--size=16", "--epochs=2", "--batch-size=2", "--device=cpu"]
+SETTINGS = QUIET | {"odg": {"size": 16}, "epochs": 2, "batch_size": 6}
 
 
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
-    """Stripes that stand or lie, which any network can learn to tell apart."""
-    root, rng = tmp_path_factory.mktemp("stripes"), np.random.default_rng(0)
-    for split, count in (("train", 24), ("val", 7)):
-        for number in range(count):
-            stripes = np.tile(rng.integers(0, 256, 16, np.uint8), (16, 1))
-            name, pixels = ("standing", stripes) if number % 2 else ("lying", stripes.T)
-            (root / split / name).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).save(root / split / name / f"{number}.png")
-    return root
+    return write_stripes(tmp_path_factory.mktemp("stripes"))
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +37,6 @@ def run(pictures, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     train(pictures, "lif_resnet18", folder, **SETTINGS)
     return folder
-
-
-def metrics(folder):
-    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    return [{key: line[key] for key in line if key != "samples_per_second"} for line in lines]
-
-
-def assert_same_weights(first, second):
-    weights = [load_checkpoint(folder).state_dict() for folder in (first, second)]
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_a_run_reports_its_metrics_and_evaluates_alike(run, pictures, capsys):
@@ -64,12 +48,9 @@ def test_a_run_reports_its_metrics_and_evaluates_alike(run, pictures, capsys):
     assert board.Scalars("val/loss")[-1].value == pytest.approx(last["val"]["loss"])
     assert {"train/top1", "val/top5", "firing_rates/act1"} <= set(board.Tags()["scalars"])
     assert main(["evaluate", str(run), str(pictures), "--json", "--device=cpu"]) == 0
-    assert json.loads(capsys.readouterr().out).items() >= last["val"].items()
-    assert main(["cost", "lif_resnet18", "--run", str(run), "--data", str(pictures), "--json"]) == 0
-    rates = {
-        row["name"]: row["input_rate"] for row in json.loads(capsys.readouterr().out)["layers"]
-    }
-    assert rates["layer1.0.conv2"] == pytest.approx(last["firing_rates"]["layer1.0.act1"], abs=0.01)
+    result = json.loads(capsys.readouterr().out)
+    assert {key: result[key] for key in last["val"]} == pytest.approx(last["val"])
+    assert result["firing_rates"] == pytest.approx(last["firing_rates"])
 
 
 @pytest.mark.parametrize(
@@ -78,6 +59,8 @@ def test_a_run_reports_its_metrics_and_evaluates_alike(run, pictures, capsys):
         ("liaf_resnet18", {}),
         ("resnet18_2d", {"reconstruction": "least-squares"}),
         ("resnet18_3d", {}),
+        ("sew_resnet18", {}),
+        ("ms_resnet18", {"optimizer": "sgd", "lr": 0.02, "schedule": "cosine"}),
     ],
 )
 def test_each_kind_of_network_learns(pictures, tmp_path, model, options):
@@ -85,101 +68,113 @@ def test_each_kind_of_network_learns(pictures, tmp_path, model, options):
     history = metrics(tmp_path)
     assert history[-1]["train"]["loss"] < history[0]["train"]["loss"]
     assert history[-1]["train"]["top1"] > 0.75
-    assert (
-        evaluate(tmp_path, pictures, device="cpu", progress=False)["loss"]
-        == history[-1]["val"]["loss"]
-    )
+    assert evaluate(tmp_path, pictures, batch_size=6, **QUIET)["loss"] == history[-1]["val"]["loss"]
 
 
-def test_train_steps_shortens_training_samples_only(pictures, tmp_path):
-    seen = set()
-
-    def note_steps(module, arguments):
-        if isinstance(module, ResNet):
-            seen.add((module.training, arguments[0].shape[1]))
-
-    with torch.nn.modules.module.register_module_forward_pre_hook(note_steps):
-        train(pictures, "liaf_resnet18", tmp_path, **SETTINGS | {"batch_size": 12}, train_steps=3)
-    assert seen == {(True, 3), (False, 8)}
+def test_training_samples_alone_are_shorter_and_smaller(pictures, tmp_path):
+    convert(pictures, tmp_path / "events", ODG(16), **QUIETLY)
+    for data in (pictures, tmp_path / "events"):
+        network, seen = small_network(), set()
+        network.register_forward_pre_hook(lambda m, x, s=seen: s.add((m.training, x[0].shape[1:])))
+        train(
+            data,
+            network,
+            tmp_path / f"run of {data.name}",
+            **SETTINGS,
+            train_steps=3,
+            train_size=12,
+        )
+        assert seen == {(True, (3, 2, 12, 12)), (False, (8, 2, 16, 16))}
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
-def test_packed_data_and_workers_give_the_same_run_as_pictures(run, pictures, tmp_path):
+def test_packed_data_and_workers_give_the_same_run_as_pictures(pictures, tmp_path):
     convert(pictures, tmp_path / "packed", ODG(16), packed=True, **QUIETLY)
     data = {split: ESImageNet(tmp_path / "packed", split == "train") for split in ("train", "val")}
-    train(data, "lif_resnet18", tmp_path / "run", **SETTINGS | {"odg": None}, workers=1)
-    assert_same_weights(run, tmp_path / "run")
+    options = SETTINGS | {"augment": ("flip", "shift", "shuffle", "crop")}
+    train(pictures, small_network(), tmp_path / "a", **options)
+    train(data, small_network(), tmp_path / "b", **options | {"odg": None}, workers=1)
+    assert_same_weights(tmp_path / "a", tmp_path / "b")
 
 
-def test_a_killed_run_ends_with_the_same_weights(run, pictures, tmp_path):
-    command = [sys.executable, "-m", "snn_models", "train", pictures, "--out", tmp_path, *FLAGS]
-    with subprocess.Popen(
-        [*command, "--checkpoint-seconds=0"], stderr=subprocess.DEVNULL
-    ) as process:
-        while not (tmp_path / "checkpoint.pt").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.kill()
-    assert 0 < torch.load(tmp_path / "checkpoint.pt", weights_only=True)["progress"]["step"] < 24
-    subprocess.run(command, check=True, capture_output=True)
-    assert_same_weights(run, tmp_path)
-    assert metrics(tmp_path) == metrics(run)
+def test_mirror_images_are_learnt_by_default(tmp_path):
+    for number in range(24):
+        ramp = np.tile(np.arange(16) // 4 * (60 + number), (16, 1)).astype(np.uint8)
+        file = tmp_path / "data" / ("left", "right")[number % 2] / f"{number}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(ramp[:, ::-1] if number % 2 else ramp).save(file)
+    options = QUIET | {"odg": {"size": 16}, "epochs": 8, "batch_size": 6, "lr": 0.02}
+    last = train(tmp_path / "data", Flat(8 * 2 * 16 * 16, 2), tmp_path / "run", **options)
+    assert last["train"]["top1"] > 0.9
+    assert stored(tmp_path / "run")["settings"]["augment"] == ("zoom",)
 
 
-def test_a_finished_different_or_busy_run_is_never_overwritten(run, pictures, tmp_path):
-    before = tree(run)
-    assert train(pictures, "lif_resnet18", run, **SETTINGS)["epoch"] == 2
-    for change, name in (
-        ({"epochs": 3}, "epochs"),
-        ({"odg": {"size": 16, "threshold": 0.3}}, "odg"),
-        ({"seed": 1}, "seed"),
-    ):
-        with pytest.raises(ValueError, match=f"a different run, with {name}"):
-            train(pictures, "lif_resnet18", run, **SETTINGS | change)
-    with run_folder.claim(run), pytest.raises(ValueError, match="in use"):
-        train(pictures, "lif_resnet18", run, **SETTINGS)
-    assert tree(run) == before
-    with pytest.raises(ValueError, match="another run's metrics"):
-        train(
-            pictures, "lif_resnet18", write_files(tmp_path, {"metrics.jsonl": "mine"}), **SETTINGS
-        )
+class Flat(torch.nn.Linear):
+    def forward(self, frames):
+        return super().forward(frames.flatten(1))
 
 
-@pytest.mark.parametrize("spoilt", ["fc.bias", "layer1.0.conv1.weight"])
-def test_a_non_finite_step_leaves_the_last_good_checkpoint(pictures, tmp_path, monkeypatch, spoilt):
-    real_step = Learner.step
-
-    def step(learner, batches, lr):
-        if (tmp_path / "checkpoint.pt").exists():
-            learner.model.get_parameter(spoilt).data.fill_(float("nan"))
-        return real_step(learner, batches, lr)
-
-    monkeypatch.setattr(Learner, "step", step)
-    with pytest.raises(FloatingPointError, match="not finite"):
-        train(pictures, "lif_resnet18", tmp_path, **SETTINGS)
-    assert len(metrics(tmp_path)) == 1
-    assert all(
-        values.isfinite().all() for values in load_checkpoint(tmp_path).state_dict().values()
-    )
-
-
-def test_evaluate_refuses_data_that_does_not_fit(run, pictures, tmp_path):
-    convert(pictures, tmp_path / "coarse", ODG(16, 0.3), **QUIETLY)
-    with pytest.raises(ValueError, match=r"threshold 0\.3, not threshold 0\.18"):
-        evaluate(run, tmp_path / "coarse")
-    with pytest.raises(ValueError, match="'cat' is in only one"):
-        evaluate(run, write_pictures(tmp_path / "other", ["cat/1.png", "lying/1.png"]))
+def test_a_run_first_says_what_it_learns_from_and_may_lie_among_its_classes(tmp_path, capsys):
+    write_pictures(tmp_path, ["cat/1.png", "cat/2.png", "cat/3.png", "dog/1.png"])
+    write_files(tmp_path, {"dog/2.heic": "a photograph"})
+    Image.new("L", (16, 16)).save(tmp_path / "dog" / "flat.png")
+    options = SETTINGS | {"progress": True}
+    last = train(tmp_path, small_network(), tmp_path / "run", **options)
+    classes, samples, skipped, empty, _, recipe, *_ = capsys.readouterr().out.splitlines()
+    assert classes == "2 classes: cat (3), dog (2)"
+    assert samples.startswith("samples: 5 to train on, none to validate on")
+    assert skipped.startswith("skipped 1, such as dog/2.heic")
+    assert empty.startswith("without events: 1 of 5")
+    assert "epochs 2, batch_size 5" in recipe
+    assert "augment zoom," in recipe
+    assert "firing_rates" not in last  # which only a whole validation split gives
+    assert train(tmp_path, small_network(), tmp_path / "run", **options) == last
 
 
-def test_evaluate_takes_an_authors_file_and_some_imagenet_classes(tmp_path):
-    weights, _ = stand_in("ResNet18_2D_gray_acc40", torch.float32)
-    weights["fc.bias"][999] = 1000
-    torch.save(weights, tmp_path / "ResNet18_2D_gray_acc40.pkl")
-    data = write_pictures(
-        tmp_path / "data", ["n01440764/1.png", "n15075141/1.png", "n15075141/2.png"]
-    )
-    result = evaluate(tmp_path / "ResNet18_2D_gray_acc40.pkl", data, progress=False)
-    assert (result["samples"], result["top1"]) == (3, 2 / 3)
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ("cat/1.png cat/2.png", "the one class 'cat'"),
+        ("cat/1.png dog/1.png fox/", "no training sample of the class 'fox'"),
+        ("train/cat/1.png train/dog/1.png val/cat/1.png val/dogs/1.png", "validation class 'dogs'"),
+        ("cat/1.png dog/1.png fox@", "fox"),
+    ],
+)
+def test_classes_that_cannot_be_learnt_are_refused(files, cause, tmp_path):
+    data = write_pictures(tmp_path / "data", [name for name in files.split() if "." in name])
+    if files.endswith("/"):
+        (data / "fox").mkdir()
+    if files.endswith("@"):
+        (data / "fox").symlink_to(tmp_path / "unmounted")
+    with pytest.raises((ValueError, OSError), match=cause):
+        train(data, "resnet18_2d", tmp_path / "run", **SETTINGS)
+
+
+def test_pictures_that_mostly_give_no_events_are_refused(tmp_path):
+    for number in range(4):
+        (folder := tmp_path / "data" / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        twelve_bits = np.random.default_rng(number).integers(0, 4096, (16, 16), np.uint16)
+        Image.fromarray(twelve_bits).save(folder / f"{number}.png")
+    with pytest.raises(ValueError, match="no events"):
+        train(tmp_path / "data", "resnet18_2d", tmp_path / "run", **SETTINGS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+def test_a_full_disk_gets_one_line_whichever_file_meets_it(pictures, tmp_path):
+    script = """if True:
+        import resource, sys
+        from snn_models.commands import main
+        for limit in (None, 60, 100_000):  # the first run fills numba's cache
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit or -1, -1))
+            main([*sys.argv[1:], f"--out={limit}"])
+    """
+    command = [sys.executable, "-c", script, "train", pictures, "--model=resnet18_2d", "--size=16"]
+    done = subprocess.run([*command, "--epochs=1"], capture_output=True, text=True, cwd=tmp_path)
+    lines = [line for line in done.stderr.splitlines() if line.strip() and "training:" not in line]
+    assert [line.split(": ")[1].split(".")[0] for line in lines] == [
+        "60/tensorboard/events",
+        "100000/checkpoint",
+    ]
 
 
 def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
@@ -195,46 +190,21 @@ def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
         load_checkpoint(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["epochs", "batch_size", "accumulate", "train_steps"])
-@pytest.mark.parametrize("value", [0, 2.5, "2"])
-def test_a_recipe_names_a_count_that_is_wrong(name, value):
-    with pytest.raises(ValueError, match=f"{name} must be a whole number"):
-        Recipe(**{name: value})
-
-
-def test_shifts_and_crops_follow_the_shorter_side():
-    for size, pixels, kept in (((448, 224), 8, (434, 210)), (16, 1, (15, 15))):
-        shift, crop = augmentations(Recipe(augment=("crop", "shift")), ODG(size))
-        assert (shift.pixels, crop.size) == (pixels, kept)
-
-
-def test_learning_rates():
-    paper, cnn = (named_recipe("paper", name, False) for name in ("lif_resnet34", "resnet18_3d"))
-    assert [paper.learning_rate(step, 10) for step in (0, 149, 150)] == pytest.approx(
-        [0.03, 0.03, 0.009]
-    )
-    assert [cnn.learning_rate(step, 10) for step in (99, 100, 200)] == pytest.approx(
-        [0.03, 0.003, 0.0003]
-    )
-    assert (paper.optimizer, paper.epochs, paper.batch_size, paper.augment) == ("adam", 25, 22, ())
-    ours = Recipe(epochs=1, lr=6, warmup=0.4)
-    assert [ours.learning_rate(step, 5) for step in range(5)] == pytest.approx([2, 4, 6, 4, 2])
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("train nowhere --model lif_resnet18 --out {tmp}/r", "nowhere does not exist"),
-        ("train {tmp} --model lif_resnet18 --out {tmp}/r", "neither an event dataset nor pictures"),
+        ("train {tmp} --model lif_resnet18 --out {tmp}/r", "pictures"),
         ("train {data} --model lif_resnet18 --out {tmp}/r --lr -1", "lr must be above 0"),
         ("train {data} --model lif_resnet18 --out {tmp}/r --device toaster", "device 'toaster'"),
         ("train {data} --model lif_resnet18 --out {tmp}/r --holdout 2", "cannot hold out"),
         ("train {data} --model resnet18_2d --out {tmp}/r --augment shuffle", "would ruin"),
         ("train {data} --model resnet18_3d --out {tmp}/r --pretrained imagenet", "no ImageNet"),
-        ("train {data} --model resnet18_3d --out {tmp}/r --train-steps 2", "needs every step"),
+        ("train {data} --model resnet18_3d --out {tmp}/r --train-steps 2", "needs every time"),
         ("train {data} --model lif_resnet18 --out {tmp}/r --train-steps 9", "data's 8 time steps"),
-        ("evaluate {tmp} {data}", "checkpoint.pt: No such file"),
-        ("cost lif_resnet18 --run {tmp}", "go together"),
+        ("train {data} --model lif_resnet18 --out {tmp}/r --neuron bet=1", "argument 'bet'"),
+        ("train {data} --model lif_resnet18 --out {tmp}/r --init {tmp}", "checkpoint.pt: No such"),
+        ("train {data} --out {tmp}/r", "--model"),
     ],
 )
 def test_a_mistake_gets_one_line(arguments, cause, pictures, tmp_path, capsys):
@@ -255,21 +225,6 @@ def test_numpy_settings_give_a_checkpoint_that_loads(pictures, tmp_path):
     )
     assert (last["train"]["samples"], last["val"]["samples"]) == (6, 18)
     assert load_checkpoint(tmp_path).act1.neuron.beta.item() == pytest.approx(0.25)
-
-
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
-def test_changed_pictures_are_another_run_and_a_broken_one_is_named(
-    run, pictures, tmp_path, capsys
-):
-    other = shutil.copytree(pictures, tmp_path / "other")
-    write_pictures(other, ["train/lying/0.png"])
-    with pytest.raises(ValueError, match="a different run, with training_data"):
-        train(other, "lif_resnet18", run, **SETTINGS)
-    write_files(other, {"val/lying/2.png": "not a picture"})
-    assert main(["evaluate", str(run), str(other), "--workers=1"]) == 1
-    assert capsys.readouterr().err.endswith(
-        "snn-models: val/lying/2.png: not a picture in a known format\n"
-    )
 
 
 @pytest.mark.gpu
