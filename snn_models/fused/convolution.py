@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .cpu import stem as cpu_stem
 from .cpu import winograd
-from .cpu.stem import convolve_events
+from .gpu import stem as gpu_stem
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attached, channels_last, compute_dtype
 
@@ -21,7 +22,8 @@ def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     if steps.ndim != 5 or not steps.numel() or steps.shape[2] != conv.weight.shape[1]:
         return None
     is_stem = (conv.stride, conv.padding, conv.in_channels) == ((2, 2), (3, 3), 2)
-    output = convolve_events(conv.weight, steps) if is_stem else _without_bias(conv, steps)
+    stem = cpu_stem if steps.is_cpu else gpu_stem
+    output = stem.convolve_events(conv.weight, steps) if is_stem else _without_bias(conv, steps)
     if output is None or conv.bias is None:
         return output
     return output + conv.bias.to(output.dtype).view(-1, 1, 1)
