@@ -18,7 +18,7 @@ test: .venv/ready
 test-gpu: .venv/ready .venv/peers
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
 	$(BIN)/pytest -q -m gpu
-	$(BIN)/python benchmarks --only networks $(or $(PHOTOS),tests/data/synthetic)
+	$(BIN)/python benchmarks/gpu.py
 
 benchmark: .venv/ready .venv/peers
 	$(BIN)/python benchmarks $(or $(PHOTOS),$(error give a folder of JPEG photographs: PHOTOS=...))
