@@ -171,8 +171,9 @@ def exact_network(name, **options):
     with torch.no_grad():
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
-                signs, kept = torch.randn_like(module.weight).sign(), 24 / module.weight[0].numel()
-                module.weight.copy_(signs * (torch.rand_like(signs) < kept) / 4)
+                count, size = (1, 1) if module.kernel_size == (1, 1) else (24, 1 / 4)
+                is_kept = torch.rand_like(module.weight) < count / module.weight[0].numel()
+                module.weight.copy_(torch.randn_like(module.weight).sign() * is_kept * size)
             elif isinstance(module, nn.BatchNorm2d):
                 module.weight.fill_(1)
                 module.bias.fill_(1 / 8)

@@ -9,13 +9,12 @@ from torch.nn import functional
 
 def each_step(layer: Callable[[Tensor], Tensor], steps: Tensor) -> Tensor:
     """Apply a layer for (N, ...) to (B, T, ...)."""
-    if steps.ndim > 3 and steps.stride(2) == 1:
-        # Joined in memory's order. Otherwise N = 1 gets a stride by which torch takes these for
-        # channels-first, and its CPU batch norm then gives wrong gradients.
-        joined = steps.movedim(2, -1).flatten(0, 1).movedim(-1, 1)
-    else:
-        joined = steps.flatten(0, 1)
-    return layer(joined).unflatten(0, steps.shape[:2])
+    # Joined and parted in channels-last order. Otherwise an input or gradient with N = 1 gets a
+    # stride by which torch takes it for channels-first, and its CPU batch norm goes wrong.
+    output = layer(steps.movedim(2, -1).flatten(0, 1).movedim(-1, 1))
+    if output.ndim < 3:
+        return output.unflatten(0, steps.shape[:2])
+    return output.movedim(1, -1).unflatten(0, steps.shape[:2]).movedim(-1, 2)
 
 
 class Pool(NamedTuple):

@@ -100,17 +100,20 @@ def run_network(
         for module in modules
     )
     try:
-        is_inference = steps.is_cpu and len(steps) > 1 and not torch.is_grad_enabled()
-        if may_split and is_inference and _scope.is_sealed and all(map(_is_by_sample, modules)):
+        if may_split and steps.is_cpu and _scope.is_sealed and steps.numel():
             samples = max(_CACHED_PIXELS // steps[0, :, 0].numel(), 1)
-            return torch.cat([forward(part) for part in steps.split(samples)])
+            if samples < len(steps) and not any(map(_mixes_samples, modules)):
+                parts = steps.tensor_split(-(-len(steps) // samples))
+                return torch.cat([forward(part) for part in parts])
         return forward(steps if was_sealed else steps.view_as(steps))  # without its bytes
     finally:
         _scope.is_sealed = was_sealed
 
 
-def _is_by_sample(module: nn.Module) -> bool:
-    return not module.training and module.__dict__.get("track_running_stats", True)
+def _mixes_samples(module: nn.Module) -> bool:
+    """Whether it is a norm that takes, or keeps, the batch's statistics."""
+    tracks = module.__dict__.get("track_running_stats")
+    return tracks is not None and (module.training or not tracks)
 
 
 def first_order_only(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -49,7 +49,9 @@ def convolve_steps(conv: nn.Conv2d, steps: Tensor) -> Tensor:
     """What `nn.Conv2d.forward` gives for each time step."""
     if (output := convolve(conv, steps)) is not None:
         return output
-    steps = as_input_of(conv.weight, steps).movedim(2, -1).contiguous().movedim(-1, 2)
+    pixels = as_input_of(conv.weight, steps).movedim(2, -1)
+    # Flattened, so that a single channel too gets the strides of channels-last.
+    steps = pixels.flatten().view(pixels.shape).movedim(-1, 2)
     return each_step(lambda images: nn.Conv2d.forward(conv, images), steps)
 
 

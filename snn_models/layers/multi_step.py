@@ -14,7 +14,7 @@ from ..fused.switch import is_watched, probes, run_network
 from .convolutions import StepConv, VolumeConv, as_input_of, convolve_steps
 from .fire import Fire, fire, why_plain
 from .stepping import has_state
-from .streaming import State, stream
+from .streaming import State, is_streaming, stream
 
 _RANKS = {nn.Conv1d: "B, T, C, L", nn.Conv2d: "B, T, C, H, W", nn.Conv3d: "B, T, C, D, H, W"}
 
@@ -75,16 +75,19 @@ class MultiStep(nn.Sequential):
         return "\n".join(lines)
 
     def _run(self, steps: Tensor) -> Tensor:
+        stages = _stages(self)
+
         def run(steps: Tensor) -> Tensor:
             if (weight := next(self.parameters(), None)) is not None:
                 steps = steps if _takes_indices(self) else as_input_of(weight, steps)
             elif not steps.is_floating_point():
                 steps = steps.float()
-            for stage in _stages(self):
+            for stage in stages:
                 steps = stage.run(steps)
             return steps
 
-        return run_network(self, run, steps, may_split=False)
+        is_deep = sum(stage.neuron is not None for stage in stages) > 1
+        return run_network(self, run, steps, may_split=is_deep and not is_streaming())
 
 
 def _takes_indices(network: nn.Sequential) -> bool:

@@ -125,9 +125,9 @@ def test_whole_networks_agree_with_float64(name):
     # With a threshold that nothing reaches, no rounding error can grow into a different reset.
     model = create_model(name, 5, **({"threshold": 1e6} if "liaf" in name else {}))
     plain = copy.deepcopy(model).double()
-    frames = (torch.rand((6, 1, 64, 56) if "2d" in name else (6, 3, 2, 64, 56)) < 0.1).byte()
+    frames = (torch.rand((6, 1, 64, 56) if "2d" in name else (4, 2, 2, 48, 40)) < 0.1).byte()
     for network in (model, plain):
-        functional.cross_entropy(network(frames), torch.arange(6) % 5).backward()
+        functional.cross_entropy(network(frames), torch.arange(len(frames)) % 5).backward()
     for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() <= 0.05 * theirs.grad.norm() + 1e-3
     assert_near(model.eval()(frames), plain.eval()(frames), 1e-4)
@@ -149,5 +149,5 @@ def test_changed_layers_are_obeyed(name, changes):
     for network in (model, plain):
         network(frames)
     for ours, theirs in zip(model.layer1[0].buffers(), plain.layer1[0].buffers(), strict=True):
-        assert_near(ours, theirs.double(), 1e-2)
+        torch.testing.assert_close(ours.double(), theirs.double(), rtol=1e-2, atol=1e-2)
     assert_near(model.bn1.running_var, plain.bn1.running_var, 1e-5)

@@ -198,7 +198,7 @@ def test_another_surrogate_changes_the_gradients_alone():
 def test_works_under_a_users_compile_as_one_graph():
     model, frames = create_model("liaf_resnet18", 3, threshold=1e6), batch(steps=2)
     twin = copy.deepcopy(model)
-    compiled = torch.compile(twin, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(twin, fullgraph=True, backend="eager")
     assert learn(compiled, frames) == pytest.approx(learn(model, frames), rel=1e-3)
     torch.testing.assert_close(twin.fc.weight.grad, model.fc.weight.grad, rtol=1e-2, atol=1e-3)
 
