@@ -108,7 +108,7 @@ def _sample_figure(
         large.append(("Edge-Integral", edges, {"cmap": "gray", "vmin": -reach, "vmax": reach}))
         large.append(("least squares", grey, {"cmap": "gray", "vmin": 0, "vmax": 255}))
     shown = np.linspace(0, len(frames) - 1, min(len(frames), _MOST_TIME_STEPS)).round().astype(int)
-    small = [(f"time step {n + 1}", _PALETTE[_marks(frames[n])], {}) for n in shown]
+    small: list[Any] = [(f"time step {n + 1}", _PALETTE[_marks(frames[n])], {}) for n in shown]
     aspect = frames.shape[2] / frames.shape[3]
     columns = min(len(small), 8 if aspect > 0.5 or len(small) > 16 else 4)
     grids = [(large, len(large)), (small, columns)]

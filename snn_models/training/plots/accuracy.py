@@ -44,7 +44,7 @@ def plot_confusion(result: Result) -> Figure:
 @figure_style()
 def plot_class_accuracy(result: Result) -> Figure:
     """Top-1 accuracy for each class that has samples, from the best to the worst."""
-    classes = np.count_nonzero(result["class_samples"])
+    classes = sum(map(bool, result["class_samples"]))
     figure = NotebookFigure(3.5, rows_height(classes) if classes <= _MOST_NAMED else 2.6)
     _draw_classes(figure.add_subplot(), result)
     return figure

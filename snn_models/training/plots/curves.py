@@ -41,7 +41,7 @@ def plot_learning_curves(comparison: Comparison) -> Figure:
         show_counts(axes.xaxis)
     left.set_ylim(max(left.get_ylim()[0], -0.01), min(left.get_ylim()[1], 1.01))
     show_shares(left.yaxis)
-    keys += [Line2D([], [], color="grey", linestyle=style) for style in "-:"]
+    keys += [Line2D([], [], color="grey"), Line2D([], [], color="grey", linestyle=":")]
     legend = figure.legend(keys, [""] * len(keys), loc="outside lower center", ncols=3)
     # Afterwards, as matplotlib leaves out a name that starts with an underscore.
     for text, name in zip(legend.get_texts(), [*names, "validation", "training"], strict=True):
