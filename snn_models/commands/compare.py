@@ -12,7 +12,7 @@ def add_to(subparsers: Any) -> None:
     summary = "tabulate runs, with the mean and SD over those that differ only in seed"
     parser = subparsers.add_parser("compare", help=summary, description=summary)
     add = parser.add_argument
-    add("folders", type=Path, nargs="+", metavar="RUN", help="runs' folders")
+    add("folders", type=Path, nargs="+", metavar="RUN", help="runs, or folders of runs")
     add("--json", action="store_true", help="print the table as JSON")
     add("--csv", type=Path, metavar="FILE", help="also write it for a spreadsheet")
     add("--latex", type=Path, metavar="FILE", help="also write it as a LaTeX tabular")

@@ -58,7 +58,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
         yield "top-1 by time steps: " + ", ".join(f"{n}: {curve[n - 1]:.1%}" for n in shown)
     pairs = zip(result["class_accuracy"], result["classes"], strict=True)
     worst = sorted(pair for pair in pairs if pair[0] is not None)[:_WORST_CLASSES]
-    yield one_line("worst classes: " + ", ".join(f"{name} {share:.1%}" for share, name in worst))
+    yield one_line("lowest by class: " + ", ".join(f"{name} {share:.1%}" for share, name in worst))
     if rates := result["firing_rates"]:
         ends = dict.fromkeys(pick(rates, key=rates.get) for pick in (min, max))
         yield "firing rates: " + " to ".join(f"{rates[name]:.1%} in {name}" for name in ends)

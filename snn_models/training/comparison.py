@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -99,7 +99,8 @@ def compare(runs: Runs | Mapping[str, Runs]) -> Comparison:
     """The mean and SD of the scores over runs that differ only in seed.
 
     Args:
-        runs: runs' folders, or a dictionary of them that makes and names the groups itself.
+        runs: runs' folders or folders of runs, or a dictionary of them that makes and names the
+            groups itself.
     """
     if isinstance(runs, Mapping):
         groups = [_named_group(str(name), members) for name, members in runs.items()]
@@ -120,11 +121,10 @@ class _Run(NamedTuple):
 
 def _groups(runs: Runs) -> list[Group]:
     alike: dict[str, dict[str, _Run]] = {}
-    for path in [runs] if isinstance(runs, str | os.PathLike) else runs:
-        file = checkpoint_file(path)
+    for file in _checkpoints(runs):
         content = read_checkpoint(file)
         if not (history := content["progress"].get("history")):
-            raise ValueError(f"{path} has not finished an epoch yet")
+            raise ValueError(f"{file.parent} has not finished an epoch yet")
         settings = content["settings"] | content["data"]
         settings |= settings.pop("odg", None) or {}
         run = _Run(file.parent, settings.pop("seed"), settings, history)
@@ -136,6 +136,13 @@ def _groups(runs: Runs) -> list[Group]:
         for members in alike.values()
         for part in _with_distinct_seeds(list(members.values()))
     ]
+
+
+def _checkpoints(runs: Runs) -> Iterator[Path]:
+    for run in [runs] if isinstance(runs, str | os.PathLike) else runs:
+        file = checkpoint_file(run)
+        is_above = not file.exists() and Path(run).expanduser().is_dir()
+        yield from (is_above and sorted(file.parent.rglob(file.name))) or [file]
 
 
 def _with_distinct_seeds(runs: list[_Run]) -> list[list[_Run]]:
@@ -182,4 +189,5 @@ def _give_names(groups: list[Group]) -> None:
 
 
 def _text(value: Any) -> str:
+    value = "none" if value is None else value
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)

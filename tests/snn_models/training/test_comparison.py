@@ -67,6 +67,7 @@ def test_a_group_is_named_after_its_folders(tmp_path, folders, names):
         for n, name in enumerate(folders.split())
     ]
     assert [group.name for group in compare(runs).groups] == names
+    assert [group.name for group in compare(tmp_path).groups] == names
 
 
 def test_runs_of_one_seed_are_never_averaged_unasked(tmp_path):
@@ -102,5 +103,6 @@ def test_what_cannot_be_compared_is_named(tmp_path, capsys):
         compare([])
     with pytest.raises(ValueError, match="new has not finished an epoch"):
         compare(write_run(tmp_path / "new", []))
-    assert main(["compare", str(tmp_path)]) == 1
+    (tmp_path / "empty").mkdir()
+    assert main(["compare", str(tmp_path / "empty")]) == 1
     assert "checkpoint.pt: No such file" in capsys.readouterr().err
