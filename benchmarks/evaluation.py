@@ -26,9 +26,16 @@ def small_network():
     return MultiStep(*stage(2, 32), *stage(32, 64), nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
 
 
+@torch.no_grad()
+def fit_norms(model, frames):
+    """With the statistics that they start with, the deeper layers would never fire."""
+    torch.optim.swa_utils.update_bn([frames], model)
+    model.eval()
+
+
 def run(photos):
     cases = {
-        "LIF ResNet-18, 224×224": (create_model("lif_resnet18"), ODG(), 32),
+        "LIF ResNet-18, 224×224": (create_model("lif_resnet18"), ODG(), 16),
         "LIF ResNet-18, 32×32": (create_model("lif_resnet18"), ODG(32), 512),
         "two convolutions in MultiStep, 32×32": (small_network(), ODG(32), 1024),
     }
@@ -42,7 +49,7 @@ def run(photos):
             for batch in batches:
                 model(batch)
 
-        model.eval()
+        fit_norms(model, batches[0][:4])
         bare, full = best_times(
             lambda: seconds(forward),
             lambda model=model, data=data: seconds(evaluate, model, data, **QUIETLY),

@@ -75,9 +75,9 @@ def _assumed(arguments: argparse.Namespace, options: dict[str, Any]) -> tuple[An
     model, known = open_network(arguments.folder or create_model(arguments.name), arguments.neuron)
     _check_name(arguments, model)
     shape = known["input_shape"] or (8, 2, 224, 224)
-    size, steps = options.get("size", shape[:-3:-1]), options.get("steps", shape[0])
-    width, height, _ = ODG(size, path=make_path(steps=steps)).sensor_size  # checks both
-    rate = options.get("firing_rate", WORST_FIRING_RATE)
+    odg = ODG(options.get("size"), path=make_path(steps=options.get("steps", 8)))  # checks both
+    width, height = odg.sensor_size[:2] if "size" in options else shape[:-3:-1]
+    steps, rate = options.get("steps", shape[0]), options.get("firing_rate", WORST_FIRING_RATE)
     energies = given(arguments, *ENERGIES)
     cost = count_cost(model, firing_rate=rate, size=(width, height), steps=steps, **energies)
     return cost.summary(), f"for one sample of {width}x{height}, at an assumed rate of {rate:.1%}"
