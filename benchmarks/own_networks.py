@@ -121,7 +121,11 @@ def agreement(name):
         for out, net in zip(logits, (ours, theirs), strict=True)
     ]
     errors = [((a - b).abs().max() / b.abs().max()).item() for a, b in (logits, grads)]
-    return f"{name} against SpikingJelly's", "logits {:.0e}, gradients {:.0e}".format(*errors), "equal"
+    return (
+        f"{name} against SpikingJelly's",
+        "logits {:.0e}, gradients {:.0e}".format(*errors),
+        "equal",
+    )
 
 
 @torch.no_grad()
@@ -148,6 +152,8 @@ def run(_photos):
         yield from compare(name, layered)
         yield agreement(name)
     usual, atan = (in_new_process("lif_resnet18", "ours", spike_grad=g) for g in (None, "atan"))
-    figure = f"{atan[0] / usual[0]:.2f} of the rectangle's time, {atan[1] / usual[1]:.2f} of its memory"
+    figure = (
+        f"{atan[0] / usual[0]:.2f} of the rectangle's time, {atan[1] / usual[1]:.2f} of its memory"
+    )
     yield "training pass, lif_resnet18 with ATan", figure, "≤ 1.1, the same"
     yield streaming()

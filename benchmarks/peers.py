@@ -1,7 +1,6 @@
 """The same spiking ResNet in SpikingJelly and in snnTorch, each as fast as we could make it.
 
 Both run convolutions and norms over all steps at once, on time-first (T, B, C, H, W) tensors.
-On a GPU, SpikingJelly 2 chooses its CUDA or Triton kernels by itself.
 """
 
 import snntorch

@@ -36,7 +36,9 @@ class SeparableBlock(nn.Module):
         self.norm, self.fire = nn.BatchNorm2d(outputs), Fire(neuron())
         self.shortcut = nn.Identity()
         if stride != 1 or inputs != outputs:
-            self.shortcut = MultiStep(nn.Conv2d(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
+            self.shortcut = MultiStep(
+                nn.Conv2d(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)
+            )
 
     def forward(self, steps):
         return self.fire(self.body(steps), self.norm, self.shortcut(steps))

@@ -96,3 +96,12 @@ def test_the_demo_learns_digits(tmp_path, capsys):
     assert float(re.search(r"reads ([\d.]+)% of 360", capsys.readouterr().out)[1]) > 70
     with Image.open(tmp_path / "events.png") as picture:
         assert len(picture.getcolors(10**6)) > 1000
+
+
+@pytest.mark.usefixtures("workplace")
+def test_the_example_of_a_new_neuron_and_block(monkeypatch, capsys):
+    run_example(monkeypatch, "own_network.py", "photos", "run", "--classes=3", "--size=16")
+    printed = capsys.readouterr().out
+    assert "1, 2: fused" in printed
+    assert "no kernel has the equations of Adaptive" in printed
+    assert re.search(r"top-1 [\d.]+%$", printed)

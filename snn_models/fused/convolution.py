@@ -13,6 +13,8 @@ from .gpu import stem as gpu_stem
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attached, channels_last, compute_dtype
 
+_SMALL_FRAME_PIXELS = 256
+
 
 def convolve(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
     """`conv` of each time step of (B, T, C, H, W), or None if torch's is as good."""
@@ -48,6 +50,10 @@ def _without_bias(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
         and stride == 1
         and winograd.pays_off(len(steps) * steps.shape[1], height, width, weight, dtype)
     )
+    is_small_frame = steps.shape[:2] == (1, 1) and height * width <= _SMALL_FRAME_PIXELS
+    if is_3x3_on_cpu and is_small_frame and not (use_winograd or torch.is_grad_enabled()):
+        # Channels-last, torch would take longer to rearrange the weight than to apply it.
+        return torch.conv2d(steps[0].to(dtype).contiguous(), weight, None, stride, 1)[None]
     if not use_winograd and as_bytes is None:
         return None
     images = channels_last(steps).flatten(0, 1)
