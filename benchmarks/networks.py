@@ -1,4 +1,4 @@
-"""Training steps and inference beside SpikingJelly and snnTorch, on the GPU if there is one."""
+"""Updates and inference beside SpikingJelly and snnTorch, on the GPU if there is one."""
 
 import itertools
 import multiprocessing
