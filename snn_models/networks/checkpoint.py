@@ -14,8 +14,8 @@ from .weight_files import read_weight_file
 FILE_NAME = "checkpoint.pt"
 FORMAT, VERSION = "snn-models checkpoint", 2
 EXPORT_FORMAT, EXPORT_VERSION = "snn-models network", 1
-_NETWORK_PARTS = ("model", "weights", "data")
-_RUN_PARTS = ("settings", "optimizer", "scaler", "progress")
+_NETWORK_PARTS: tuple[str, ...] = ("model", "weights", "data")
+_RUN_PARTS: tuple[str, ...] = ("settings", "optimizer", "scaler", "progress")
 _METADATA_KEY = "snn-models"
 
 

@@ -66,7 +66,8 @@ def suited_recipe(chosen: dict[str, Any], situation: Situation, is_paper: bool =
     if situation.taught and not is_paper:
         settings |= _taught(situation)
     neuron = settings["neuron"] | chosen.get("neuron", {}) if situation.builds_neurons else {}
-    return Recipe(**settings | chosen | {"neuron": neuron})
+    settings |= chosen | {"neuron": neuron}
+    return Recipe(**settings)
 
 
 def _taught(situation: Situation) -> dict[str, Any]:

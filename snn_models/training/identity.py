@@ -15,7 +15,11 @@ _DATA = ("odg", "class_ids", "subset", "reconstruction")
 # None where they cannot be told: in version 1, of random samples, or of a file that is gone.
 _DIGESTS = ("training_content", "validation_content", "starting_weights", "teacher_weights")
 _BATCH = ("batch_size", "accumulate")
-_SHOWN_AS = {"samples_per_step": "batch size × accumulate × processes"}
+_SHOWN_AS = {
+    "samples_per_step": "batch size × accumulate × processes",
+    "training_content": "training_data whose samples have the checksum",
+    "validation_content": "validation_data whose samples have the checksum",
+}
 
 
 def filling(recipe: Recipe, samples: int, processes: int) -> Recipe:

@@ -64,7 +64,7 @@ class Inputs(Dataset):
             if frames.dtype == np.uint8:  # grey levels: centre them, as the padding is zero
                 frames = (frames - np.uint8(128)).view(np.int8)
         label = label if self.labels is None else int(self.labels[index])
-        return torch.from_numpy(np.require(frames, requirements="CW")), label, *colours
+        return torch.from_numpy(np.require(frames, requirements=["C", "W"])), label, *colours
 
     @cached_property
     def odg(self) -> ODG | None:

@@ -52,7 +52,7 @@ class Plan:
         self.request, self.hardware, taught = request, hardware, request.teacher is not None
         has_begun = (request.folder / FILE_NAME).exists()
         self.origin = read_origin(request.pretrained, request.init, may_be_gone=has_begun)
-        self.model = self.origin.config.get("name") if request.model is None else request.model
+        self.model: Any = self.origin.config.get("name") if request.model is None else request.model
         self.name = _name_of(self.model)
         kind, layers = MODELS[self.name] if self.name else (None, None)
         self.chosen = chosen_settings(request.recipe, request.changes, kind)

@@ -12,7 +12,7 @@ from tonic_esimagenet import ODGDataset
 from .data import as_label, spread_rows, unwrap
 from .inputs import Inputs
 
-_PROBED = 64  # of a dataset with a digest of its own
+_PROBED = 256  # of a dataset with a digest of its own
 _PROBED_UNKNOWN = 512
 _PROBED_TWICE = 24
 _PROBED_IN_VERSION_1 = 16

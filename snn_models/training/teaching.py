@@ -30,6 +30,7 @@ class Teaching:
     labels: list[int] | None  # the teacher's label for each class, if it knows the classes
 
     def facts(self) -> dict[str, Any]:
+        digest: str | None
         if isinstance(self.source, nn.Module):
             name, digest = type(self.source).__name__, weights_digest(self.source)
         else:

@@ -137,7 +137,7 @@ def test_a_finished_different_or_busy_run_is_never_overwritten(tmp_path):
         ({"holdout": 0.5}, "holdout"),
         ({"model": small_network(beta=0.9)}, "model"),
         ({"model": small_network(dropout=0.1)}, "model"),
-        ({"data": {"train": edited}}, "training_content"),
+        ({"data": {"train": edited}}, "training_data whose"),
         ({"data": data | {"val": edited}}, "validation_data"),
     ):
         with pytest.raises(ValueError, match=f"a different run, with {name}"):
@@ -185,11 +185,11 @@ def test_any_changed_picture_transform_or_starting_weight_is_another_run(tmp_pat
 
     train(own(), small_network(), tmp_path / "b", **options)
     refused(
-        "training_content", own(image_transform=ImageOps.invert), small_network(), tmp_path / "b"
+        "training_data whose", own(image_transform=ImageOps.invert), small_network(), tmp_path / "b"
     )
     write_pictures(folder, ["0/002.png"])  # among none of the samples that are looked at
-    refused("training_content", own(), small_network(), tmp_path / "b")
-    refused("training_content", folder, small_network(), tmp_path / "a", init=start, **SIZE)
+    refused("training_data whose", own(), small_network(), tmp_path / "b")
+    refused("training_data whose", folder, small_network(), tmp_path / "a", init=start, **SIZE)
 
     shift = RandomShift(2, sensor_size=(16, 16, 2), seed=1)  # whose stream no reseeding restarts
     for _ in range(2):

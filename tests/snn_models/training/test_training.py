@@ -170,7 +170,8 @@ def test_a_full_disk_gets_one_line_whichever_file_meets_it(pictures, tmp_path):
     """
     command = [sys.executable, "-c", script, "train", pictures, "--model=resnet18_2d", "--size=16"]
     done = subprocess.run([*command, "--epochs=1"], capture_output=True, text=True, cwd=tmp_path)
-    lines = [line for line in done.stderr.splitlines() if line.strip() and "training:" not in line]
+    assert "Traceback" not in done.stderr
+    lines = [line for line in done.stderr.splitlines() if line.startswith("snn-models")]
     assert [line.split(": ")[1].split(".")[0] for line in lines] == [
         "60/tensorboard/events",
         "100000/checkpoint",
