@@ -5,6 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+
+
+class _Cache(FunctionCache):
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError):  # a full home folder costs compile time, and stops no job
+            super().save_overload(*arguments)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -12,5 +19,5 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # With neither the install nor the home folder writable, numba has no place for a cache.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)  # as `enable_caching` does
     return compiled

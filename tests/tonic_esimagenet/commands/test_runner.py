@@ -10,6 +10,7 @@ import torch
 from data_fixtures import write_pictures
 
 from tonic_esimagenet import atomic_write, locked, worker_count
+from tonic_esimagenet._support.jit import kernel
 from tonic_esimagenet.commands import Parser, main
 
 
@@ -59,6 +60,19 @@ def test_a_full_disk_gets_the_file_and_the_remedy(tmp_path, capsys):
     assert status_of(save) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith(f"tool: {tmp_path}/net.pt: {os.strerror(errno.ENOSPC)}: make room")
+
+
+def test_a_kernel_runs_though_its_cache_is_full(tmp_path, monkeypatch):
+    def double(number):
+        return 2 * number
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    with monkeypatch.context() as patch:
+        full = OSError(errno.EDQUOT, "Disk quota exceeded")
+        patch.setattr("numba.core.caching.IndexDataCacheFile.save", lambda *_: fail(full))
+        assert kernel(double)(2) == 4
+    first, second = kernel(double), kernel(double)
+    assert (first(2), second(2), len(second.stats.cache_hits)) == (4, 4, 1)
 
 
 def test_sigterm_lets_the_work_clean_up(tmp_path, capsys):
