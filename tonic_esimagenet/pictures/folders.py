@@ -3,6 +3,9 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +21,7 @@ _SYSTEM_NAMES = {
     "Thumbs.db", "desktop.ini",
 }  # fmt: skip
 _RUN_FILES = {"checkpoint.pt", "metrics.jsonl", ".lock"}
+_listings: ContextVar[dict[str, list[os.DirEntry[str]]]] = ContextVar("listings")
 
 
 def is_hidden(name: str) -> bool:
@@ -60,16 +64,32 @@ def number_order(name: str) -> list[str | tuple[int, str]]:
     return [(len(p.lstrip("0")), p.lstrip("0")) if n % 2 else p for n, p in enumerate(parts)]
 
 
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """Remember listings meanwhile: finding a layout asks for the same folder a dozen times."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
 def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     """A folder's entries that are neither hidden nor a training run, sorted."""
+    known = _listings.get({})
+    if os.fspath(folder) in known:
+        return known[os.fspath(folder)].copy()
     with os.scandir(folder) as entries:
         visible = [e for e in entries if not (is_hidden(e.name) or (e.is_dir() and is_run(e.path)))]
-    return sorted(visible, key=lambda entry: name_order(entry.name))
+    visible.sort(key=lambda entry: name_order(entry.name))
+    if any(entry.is_dir() for entry in visible):  # folders of pictures would fill the memory
+        known[os.fspath(folder)] = visible.copy()
+    return visible
 
 
 def is_run(folder: str | Path) -> bool:
     """Whether a folder is a run's, or holds only runs, as runs/ does."""
-    if any(Path(folder, name).exists() for name in _RUN_FILES):
+    if any(os.access(f"{folder}/{name}", os.F_OK) for name in _RUN_FILES):
         return True
     with os.scandir(folder) as entries:
         runs = (
@@ -82,7 +102,7 @@ def class_folders(folder: Path) -> dict[str, Path]:
     """Each class's id, which is its folder's name, and that folder."""
     folders: dict[str, Path] = {}
     for entry in visible_entries(folder):
-        path = Path(entry.path)
+        path = folder / entry.name
         if entry.is_dir():
             if folders.setdefault(composed(entry.name), path) != path:
                 raise ValueError(f"{folder} has {entry.name!r} twice, with accents spelt two ways")

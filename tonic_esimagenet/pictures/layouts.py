@@ -7,9 +7,7 @@ from pathlib import Path
 from .._support.errors import Skipped
 from .files import SourceFile
 from .folder_layout import FolderLayout
-from .folders import (
-    is_picture_name,
-)
+from .folders import is_picture_name, listing_once
 from .refusals import no_picture
 from .shards import Shards, find_shards
 from .splits import below_kaggle_folders
@@ -24,6 +22,7 @@ class Source:
     If not `labelled`, all training pictures have the label -1, and there are no classes.
     """
 
+    @listing_once()
     def __init__(
         self, path: Path, val_labels: Path | None = None, *, labelled: bool = True
     ) -> None:
