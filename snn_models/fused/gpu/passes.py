@@ -15,7 +15,9 @@ from .kernels.forward import fire
 from .variants import MAX_TILE_WIDTH, span, surrogate_name
 
 WARPS = 4
-REGISTERS = 255  # all that a thread can have: left to choose, ptxas spills a few
+# Of a thread: all that it can have, and as many as let three programs share a multiprocessor.
+# Left to choose, ptxas spills a few.
+ALL_REGISTERS, FEW_REGISTERS = 255, 168
 SUMMING_PROGRAMS = 1024  # several for each multiprocessor, and few enough to add up at once
 NO_POOL = Pool(1, 1)
 
@@ -46,10 +48,12 @@ def _grid_for_totals(channels: int) -> Grid:
     return Grid(1, math.ceil(channels / 4), 128, 4)
 
 
-def launch(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> None:
+def launch(
+    kernel: Any, grid: Grid, *arguments: Any, registers: int = ALL_REGISTERS, **constants: Any
+) -> None:
     kernel[(grid.programs,)](
         *arguments, **constants, ROWS=grid.rows, WIDTH=grid.width,
-        num_warps=WARPS, maxnreg=REGISTERS, enable_fp_fusion=False,
+        num_warps=WARPS, maxnreg=registers, enable_fp_fusion=False,
     )  # fmt: skip
 
 
@@ -96,11 +100,12 @@ def backward(
     shares = [floats(grid.parts if n > 1 else grid.programs, n) for n in (decays, thresholds)]
     norm_shares = None if table is None else floats(grid.parts, 2, channels)
     waypoints = floats(grid.programs, max(math.ceil(steps / held) - 2, 1), grid.rows, grid.width)
+    is_light = layer.pool is None and decays == thresholds == 1 and not layer.with_membrane
     launch(
         fire_backward, grid, *_inputs(layer), table, winners, output_grad, membrane_grad, waypoints,
         input_grad, None if shortcut_grad is input_grad else shortcut_grad, first_grad,
         *shares, norm_shares, *current.shape, SURROGATE=surrogate_name(layer), SCALED=is_scaled,
-        SPAN=held, **_settings(layer),
+        SPAN=held, **_settings(layer), registers=FEW_REGISTERS if is_light else ALL_REGISTERS,
     )  # fmt: skip
 
     neuron_grads = floats(decays), floats(thresholds)

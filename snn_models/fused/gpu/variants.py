@@ -70,12 +70,14 @@ class Variant(NamedTuple):
             norm = nn.BatchNorm2d(channels, device=self.device, dtype=torch.float32)
             for values in (*norm.parameters(), norm.running_mean, norm.running_var):
                 values.detach().copy_(uniform(0.2, 0.8, channels))  # type: ignore[union-attr]
+        decay, threshold = (uniform(0.3, 0.9, channels if each else 1) for each in self.by_channel)
         return Layer(
             uniform(-1, 1.5, *shape, dtype=current),
-            shortcut and uniform(0, 1.3, *shape, dtype=shortcut),
-            membrane and uniform(-1, 1, batch, *shape[2:]),
+            None if shortcut is None else uniform(0, 1.3, *shape, dtype=shortcut),
+            None if membrane is None else uniform(-1, 1, batch, *shape[2:]),
             Dynamics(
-                *(uniform(0.3, 0.9, channels if each else 1) for each in self.by_channel),
+                decay,
+                threshold,
                 None if self.surrogate else 0.2,
                 named_surrogate(f"{self.surrogate or 'rectangle'}:1.5"),
                 *self.reset,

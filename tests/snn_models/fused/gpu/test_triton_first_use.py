@@ -6,6 +6,8 @@ import warnings
 
 import pytest
 import torch
+from firing_checks import check_firing, firing_cases
+from hypothesis import HealthCheck, given, settings
 from torch import nn
 
 from snn_models import LIF, Fire
@@ -43,6 +45,14 @@ def warnings_of(work):
         work()
         work()
     return [str(warning.message) for warning in caught]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(firing_cases)
+def test_triton_stand_in_equals_the_definition(as_gpu, monkeypatch, case):
+    monkeypatch.setattr(gpu, "_passes", lambda device: "unused")
+    monkeypatch.setattr(gpu, "_is_sound", lambda *_: False)
+    check_firing(case)
 
 
 def test_triton_check_passes_once_and_leaves_no_trace(passes):
