@@ -1,4 +1,5 @@
 from .analysis.cost import count_cost as count_cost
+from .export import export as export
 from .fused.switch import plain_torch as plain_torch
 from .layers.fire import Fire as Fire
 from .layers.multi_step import MultiStep as MultiStep
