@@ -93,6 +93,14 @@ def _cached(compiled: Any) -> Any:
     # With neither the install nor the home folder writable, numba has no place for a cache.
     with suppress(RuntimeError):
         compiled.enable_caching()
+        # A full disk costs compile time, and stops no job.
+        save = compiled._cache.save_overload
+
+        def save_if_possible(*arguments: Any) -> None:
+            with suppress(OSError):
+                save(*arguments)
+
+        compiled._cache.save_overload = save_if_possible
     return compiled
 
 
