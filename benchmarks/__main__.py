@@ -15,6 +15,7 @@ PARTS = (
     "training",
     "evaluation",
     "networks",
+    "own_networks",
 )
 
 if __name__ == "__main__":
