@@ -1,21 +1,14 @@
 """Any network as a function from batch-first frames to the logits of every time step."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import snntorch
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
-
-from tonic_esimagenet import is_out_of_memory
 
 from ..layers.multi_step import MultiStep
 from ..networks.resnet import ResNet
-
-_ONE_TIME_STEP = "If it takes one time step at a time, put its layers in MultiStep(*layers)"
-_BATCH_FIRST = "If it takes (T, B, ...), give it the attribute batch_first = False"
+from .inspection import inspect_network
 
 
 class Logits(NamedTuple):
@@ -91,32 +84,15 @@ class Classifier(nn.Module):
         steps = longest.new_zeros(len(longest), len(frames), longest.shape[2])
         for rows, part in parts:
             steps[: len(part), rows] = part
-        return Logits(steps, None if len(steps) == 1 else lengths)
+        given = torch.tensor([len(part) for _, part in parts])  # a network may pool over time
+        return Logits(steps, given[lengths.unique(return_inverse=True)[1]])
 
     def inspect(self, frames: Tensor) -> None:
         """Learn, once, how a network of the user's treats batch and time, or refuse it."""
         if self.is_inspected:
             return
-        with torch.inference_mode(False), torch.enable_grad(), _in_eval_mode(self.model):
-            # The batch's size differs from the number of time steps, which tells the two apart.
-            count = 3 if frames.shape[1] == 2 else 2
-            probe = self._as_floats(frames[[0] * count]).clone().requires_grad_()
-            output = self._try(probe)
-            times = frames.shape[1]
-            if output.ndim == 3 and output.shape[:2] in ((count, times), (times, count)):
-                self.gives_time_first = len(output) != count
-                output = output if self.gives_time_first else output.transpose(0, 1)
-            elif output.ndim == 2 and len(output) == count:
-                output = output[None]
-            else:
-                raise ValueError(
-                    f"the network turns frames {tuple(probe.shape)} into {tuple(output.shape)}, "
-                    f"not into (B, T, classes) or (B, classes). {_BATCH_FIRST}"
-                )
-            if _reach(output[:, -1], probe)[:-1].any() and not _has_batch_statistics(self.model):
-                raise ValueError(f"the network mixes the samples of a batch. {_BATCH_FIRST}")
-            self.outputs = output.shape[2]
-            self.pads = len(output) > 1 and not _reach(output[:-1], probe)[:, -1].any()
+        found = inspect_network(self.model, self._call, self._as_floats(frames[:1]))
+        self.outputs, self.gives_time_first, self.pads = found
         self.rest()
         self.is_inspected = True
 
@@ -147,55 +123,8 @@ class Classifier(nn.Module):
         dtypes = (p.dtype for p in self.model.parameters() if p.is_floating_point())
         return frames.to(next(dtypes, torch.float32))
 
-    def _try(self, probe: Tensor) -> Tensor:
-        calls: list[nn.Module] = []
-        with ExitStack() as hooks:
-            for module in self._stateful:
-                if isinstance(module, snntorch.SpikingNeuron):
-                    hooks.enter_context(module.register_forward_hook(lambda m, *_: calls.append(m)))
-            try:
-                output = self._call(probe.clone())  # which the network may change in place
-            except (RuntimeError, TypeError) as error:
-                if is_out_of_memory(error):
-                    raise
-                raise ValueError(
-                    f"the network fails on frames (B, T, ...) of shape {tuple(probe.shape)}: "
-                    f"{str(error).splitlines()[0]}. {_ONE_TIME_STEP}"
-                ) from error
-        if probe.shape[1] > 1 and calls and len(calls) == len(set(calls)):
-            raise ValueError(f"the network runs its neurons once, not over time. {_ONE_TIME_STEP}")
-        return output
-
 
 def _reset_of(module: nn.Module) -> Any:
     if hasattr(module, "_memories"):  # SpikingJelly's MemoryModule
         return module.reset
     return getattr(module, "reset_mem", None)
-
-
-def _reach(outputs: Tensor, inputs: Tensor) -> Tensor:
-    """Which of the inputs the outputs depend on."""
-    if not outputs.requires_grad:
-        return torch.zeros_like(inputs, dtype=torch.bool)
-    total = outputs[..., 0].sum()  # one class, as a softmax would make the sum of all constant
-    return (
-        torch.autograd.grad(total, inputs, retain_graph=True, materialize_grads=True)[0].abs() > 0
-    )
-
-
-def _has_batch_statistics(model: nn.Module) -> bool:
-    return any(isinstance(m, _BatchNorm) and not m.track_running_stats for m in model.modules())
-
-
-@contextmanager
-def _in_eval_mode(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    cudnn = torch.backends.cudnn.enabled
-    try:
-        model.eval()
-        torch.backends.cudnn.enabled = False  # its RNNs have no gradient in eval mode
-        yield
-    finally:
-        torch.backends.cudnn.enabled = cudnn
-        for module, mode in modes.items():
-            module.training = mode

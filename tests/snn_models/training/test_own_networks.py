@@ -57,6 +57,24 @@ class OneTimeStep(Stepped):
         return self.out(self.neuron(self.hidden(frames.flatten(2))))
 
 
+class Remembering(Stepped):
+    def __init__(self):
+        super().__init__()
+        self.neuron, self.mem = snntorch.Leaky(0.9), torch.zeros(0)
+
+    def forward(self, frames):
+        for frame in frames.flatten(2).unbind(1):
+            _, self.mem = self.neuron(self.hidden(frame), self.mem.detach())
+        return self.out(self.mem)
+
+
+class Strided(Pooled):
+    """It gives logits for every other time step."""
+
+    def forward(self, frames):
+        return nn.Linear.forward(self, frames[:, ::2].flatten(2))
+
+
 def time_first(network):
     network.batch_first = False
     return network
@@ -68,6 +86,7 @@ NETWORKS = {
     "stepped": Stepped,
     "stepped, time first": lambda: time_first(Stepped(time_first=True)),
     "pooled": Pooled,
+    "strided": Strided,
 }
 
 
@@ -109,6 +128,7 @@ def test_padding_and_neighbours_change_no_samples_logits_or_loss(build, loss):
     ("build", "cause"),
     [
         (lambda: nn.Sequential(*small_network()), "fails on frames.*MultiStep"),
+        (Remembering, "keeps a state from one batch to the next"),
         (OneTimeStep, "neurons once, not over time.*MultiStep"),
         (lambda: Stepped(time_first=True), "mixes the samples.*batch_first = False"),
         (lambda: MultiStep(nn.Conv2d(2, 2, 1)), r"not into \(B, T, classes\)"),
