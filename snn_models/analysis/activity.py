@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.conv import _ConvNd
 
 from ..fused.switch import Probe
 from ..fused.tensors import attached
@@ -18,7 +19,8 @@ from .prices import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost, LayerC
 # A layer's sums: neurons' time steps and spikes; shortcuts' additions; and weights' products, the
 # additions that its input's counts would bring about, and the calls in which it was analog.
 _UPDATES, _SPIKES, _JOINS, _PRODUCTS, _COUNTED, _ANALOG = range(6)
-_WEIGHTED = nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear
+_RECURRENT = nn.RNNBase | nn.RNNCellBase
+_WEIGHTED = _ConvNd | nn.Linear | _RECURRENT
 _CHECKED_WHOLE = 100_000  # values of an input; of a larger one, after the first, a row is checked
 
 
@@ -38,6 +40,9 @@ class Activity(Probe):
                 self._names |= {module: name, module.neuron: name}
             elif module in self.neurons or isinstance(module, _WEIGHTED | SEWBlock | MSBlock):
                 self._names.setdefault(module, name)
+        self.uncounted = [
+            name for name, module in model.named_modules() if self._hides_products(name, module)
+        ]
         self._rows = {name: row for row, name in enumerate(dict.fromkeys(self._names.values()))}
         device = next((t.device for t in (*model.parameters(), *model.buffers())), None)
         dtype = torch.float32 if device and device.type == "mps" else torch.float64
@@ -66,7 +71,14 @@ class Activity(Probe):
             sent = module.mem > module.threshold if isinstance(module, LIAF) else sent
             self.fired(module, sent.count_nonzero(), sent.numel())
         else:
-            values, products = arguments[0], output.numel() * module.weight[0].numel()
+            values = (*arguments, *keywords.values())[0]
+            if isinstance(module, _RECURRENT):  # its own state is analog
+                weights = sum(p.numel() for p in module.parameters() if p.ndim > 1)
+                self._add(module, _PRODUCTS, values.numel() // module.input_size * weights)
+                self._add(module, _ANALOG, 1)
+                return
+            fanning = values if getattr(module, "transposed", False) else output
+            products = fanning.numel() * module.weight[0].numel()
             if module is self._head and values.ndim == 3:  # it is linear: once, on time's mean
                 values, products = values.mean(0), products // len(values)
             self._add(module, _PRODUCTS, products)
@@ -92,6 +104,11 @@ class Activity(Probe):
         """The cost of one of the `samples` seen. `input_rate` replaces each measured one."""
         if not samples:
             raise ValueError("there are no samples in the batches")
+        if self.uncounted:
+            raise ValueError(
+                f"cannot tell what {self.uncounted[0] or 'the network'} does with its weights: "
+                "only those of convolutions, linear and recurrent layers are counted"
+            )
         prices, seen = (addition_pj, multiplication_pj), (self.sums / samples).tolist()
         layers = []
         for name, parameters in self._parameters().items():
@@ -107,6 +124,11 @@ class Activity(Probe):
             multiplications = updates + products * (rate is None)
             layers.append(LayerCost(name, parameters, additions, multiplications, rate, *prices))
         return Cost(layers, *prices)
+
+    def _hides_products(self, name: str, module: nn.Module) -> bool:
+        is_free = isinstance(module, nn.Embedding | nn.LayerNorm) or "parametrizations" in name
+        own = module.parameters(recurse=False)
+        return not (is_free or module in self._names) and any(p.squeeze().ndim > 1 for p in own)
 
     def _parameters(self) -> dict[str, int]:
         """The number of each layer that has any, or that works."""

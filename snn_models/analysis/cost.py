@@ -38,15 +38,28 @@ def count_cost(
     if not 0 <= firing_rate <= 1:
         raise ValueError(f"firing_rate is a share from 0 to 1, not {firing_rate}")
     modes, activity = {module: module.training for module in model.modules()}, Activity(model)
-    is_batch_first, samples = getattr(model, "batch_first", True), 0
+    samples = 0
+    batch_sizes: list[int] = []
     try:
         with torch.no_grad(), activity, ExitStack() as hooks:
             model.eval()
             for neuron in activity.neurons if batches is None else ():
                 hooks.enter_context(neuron.register_forward_hook(_keep_firing))
+            # A neuron's input tells which axis a network of the user's takes for the batch.
+            for neuron in () if hasattr(model, "batch_first") else activity.neurons[:1]:
+                note = neuron.register_forward_pre_hook(lambda _, x: batch_sizes.append(len(x[0])))
+                hooks.enter_context(note)
             for batch in [_any_sample(model, size, steps)] if batches is None else batches:
                 model(batch)
-                samples += batch.shape[0 if is_batch_first else 1]
+                is_time_first = batch_sizes[-1:] == list(batch.shape[1:2])
+                samples += batch.shape[is_time_first or not getattr(model, "batch_first", True)]
+    except RuntimeError as error:
+        if batches is not None:
+            raise
+        raise ValueError(
+            f"the network fails on {steps} time steps of {size[0]}×{size[1]} events: give its "
+            f"size, or batches of its input ({str(error).splitlines()[0]})"
+        ) from error
     finally:
         for module, was_training in modes.items():
             module.training = was_training

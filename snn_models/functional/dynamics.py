@@ -24,7 +24,7 @@ class Dynamics(NamedTuple):
     raw_decay: Tensor
     threshold: Tensor
     negative_slope: float | None = None  # None sends spikes
-    spike_grad: SpikeFunction = RECTANGLE
+    spike_grad: SpikeFunction = RECTANGLE  # a step at 0, whatever its gradient
     reset: str = "zero"  # or "subtract" or "none"
     reset_delay: bool = True  # always so for an analog neuron
     decay_is_logit: bool = False  # or else it is clamped to 0..1, as snnTorch's is

@@ -17,6 +17,11 @@ def each_step(layer: Callable[[Tensor], Tensor], steps: Tensor) -> Tensor:
     return output.movedim(1, -1).unflatten(0, steps.shape[:2]).movedim(-1, 2)
 
 
+def row_major(values: Tensor) -> Tensor:
+    """`values` with contiguous strides, and whose gradient gets them too."""
+    return values.flatten().view(values.shape)
+
+
 class Pool(NamedTuple):
     """A square max-pool, or an average one without padding."""
 

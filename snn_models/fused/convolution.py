@@ -62,6 +62,7 @@ def _without_bias(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
         output = _Winograd.apply(images, weight.float(), kept, dtype)
     else:
         output = _Direct.apply(images.to(dtype), weight.to(dtype), kept, conv.stride, conv.padding)
+        output = output.movedim(1, -1)  # here, as a view made inside could not be changed in place
     return output.unflatten(0, steps.shape[:2]).movedim(-1, 2)
 
 
@@ -108,14 +109,14 @@ class _Direct(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(kept, weight)
         ctx.stride, ctx.padding = stride, padding
-        return torch.conv2d(images.movedim(-1, 1), weight, None, stride, padding).movedim(1, -1)
+        return torch.conv2d(images.movedim(-1, 1), weight, None, stride, padding)
 
     @staticmethod
     @first_order_only
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         kept, weight = ctx.saved_tensors
         input_grad, weight_grad, _ = torch.ops.aten.convolution_backward(
-            grad.movedim(-1, 1), kept.to(weight.dtype).movedim(-1, 1), weight, None,
+            grad, kept.to(weight.dtype).movedim(-1, 1), weight, None,
             ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, (*ctx.needs_input_grad[:2], False),
         )  # fmt: skip
         input_grad = None if input_grad is None else input_grad.movedim(1, -1)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..functional.dynamics import Dynamics
 from ..functional.normalization import Norm, normalise, sync_group
 from ..functional.steps import Pool
-from ..functional.surrogates import RECTANGLE, Surrogate
+from ..functional.surrogates import RECTANGLE
 from .interface import MAX_POOL_SIZE, Backend, Gradients, Layer
 from .switch import first_order_only, is_sealed, is_watched, may_fuse
 from .tensors import attach, attached, channels_last
@@ -31,8 +31,6 @@ def why_plain(dynamics: Dynamics, device: torch.device, dtype: torch.dtype) -> s
     """What keeps this neuron from the kernels, whatever its input's shape."""
     if not may_fuse():
         return "the fast paths are off"
-    if dynamics.negative_slope is None and not isinstance(dynamics.spike_grad, Surrogate):
-        return "no kernel has its spike_grad"
     for values in (dynamics.raw_decay, dynamics.threshold):
         if max(values.shape, default=1) != values.numel():
             return "its beta or threshold varies within a channel"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..functional.steps import each_step
+from ..functional.steps import each_step, row_major
 from ..fused.convolution import convolve
 from ..fused.tensors import compute_dtype
 
@@ -49,9 +49,8 @@ def convolve_steps(conv: nn.Conv2d, steps: Tensor) -> Tensor:
     """What `nn.Conv2d.forward` gives for each time step."""
     if (output := convolve(conv, steps)) is not None:
         return output
-    pixels = as_input_of(conv.weight, steps).movedim(2, -1)
-    # Flattened, so that a single channel too gets the strides of channels-last.
-    steps = pixels.flatten().view(pixels.shape).movedim(-1, 2)
+    # Unlike `contiguous`, this gives a single channel too the strides of channels-last.
+    steps = row_major(as_input_of(conv.weight, steps).movedim(2, -1)).movedim(-1, 2)
     return each_step(lambda images: nn.Conv2d.forward(conv, images), steps)
 
 

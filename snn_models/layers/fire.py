@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from ..functional.dynamics import Dynamics
 from ..functional.normalization import normalise
 from ..functional.steps import Pool
-from ..functional.surrogates import recognised
+from ..functional.surrogates import Surrogate, recognised
 from ..fused import firing
 from ..fused.switch import is_watched, may_fuse, probes
 from .neurons import LIAF, LIF, Neuron
-from .stepping import run_stepped
+from .stepping import is_elementwise, run_stepped
 from .streaming import check_fit, is_streaming, leave_state, take_state
 
 _RESET_OF = {"_base_sub": "subtract", "_base_zero": "zero", "_base_int": "none"}
@@ -46,8 +46,7 @@ class Fire(nn.Module):
         return pool(self(current, norm)) if is_watched(self) else self(current, norm, None, pool)
 
     def extra_repr(self) -> str:
-        reason = why_plain(self.neuron)
-        return f"plain torch: {reason}" if reason else "fused"
+        return path_of(self.neuron)
 
 
 def fire(
@@ -86,7 +85,15 @@ def fire(
     return pool(output) if pool else output
 
 
-def why_plain(neuron: Any) -> str | None:
+def path_of(neuron: Any) -> str:
+    """How a neuron runs, in words."""
+    if reason := _why_plain(neuron):
+        return f"plain torch: {reason}"
+    varies = any(values.numel() > 1 for values in dynamics_of(neuron, torch.device("cpu"))[:2])
+    return "fused, if its beta and threshold go by channel" if varies else "fused"
+
+
+def _why_plain(neuron: Any) -> str | None:
     """What keeps a neuron from the kernels, on its present device and in its dtype."""
     if reason := _why_stepped(neuron):
         return reason
@@ -122,6 +129,8 @@ def _why_stepped(neuron: Any) -> str | None:
         return "a hook watches it"
     if type(neuron) is nn.ReLU:
         return None
+    if not isinstance(recognised(neuron.spike_grad), Surrogate):  # it decides the reset too
+        return "no kernel has its spike_grad"
     if neuron.inhibition or neuron.state_quant:
         return "no kernel has inhibition or state_quant"
     # Setting a `Leaky`'s reset_mechanism changes only part of what it does.
@@ -133,14 +142,16 @@ def _why_stepped(neuron: Any) -> str | None:
 
 
 def _call(neuron: nn.Module, current: Tensor, state: dict[str, Any]) -> Tensor:
-    if any(kind.__name__ in _PARALLEL for kind in type(neuron).__mro__):
+    is_parallel = any(kind.__name__ in _PARALLEL for kind in type(neuron).__mro__)
+    if is_parallel or getattr(neuron, "step_mode", None) == "m":  # the latter is SpikingJelly's
         if is_streaming():
             raise TypeError(f"{type(neuron).__name__} takes all time steps at once: it cannot step")
-        result = neuron(current.transpose(0, 1))
-        return (result[0] if isinstance(result, tuple) else result).transpose(0, 1)
-    is_elementwise = isinstance(neuron, snntorch.SpikingNeuron) and not list(neuron.children())
+        # One call, in which the axis that is stepped through is a new one of length 1.
+        return run_stepped(neuron, current.transpose(0, 1)[:, None], {})[0][:, 0].transpose(0, 1)
     dtype = torch.promote_types(current.dtype, torch.float32)  # of the membranes
-    output, state = run_stepped(neuron, current.to(dtype) if is_elementwise else current, state)
+    output, state = run_stepped(
+        neuron, current.to(dtype) if is_elementwise(neuron) else current, state
+    )
     leave_state(state)
     is_neuron = isinstance(neuron, snntorch.SpikingNeuron)
     return output.to(current.dtype) if is_neuron and current.is_floating_point() else output

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import snntorch
 from torch import Tensor, nn
 
-from ..functional.normalization import Norm, normalise
 from ..functional.steps import Pool, each_step
-from ..fused.firing import can_fuse_norm, can_fuse_pool, pool_alone
-from ..fused.switch import is_watched, probes, run_network
-from .convolutions import StepConv, VolumeConv, as_input_of, convolve_steps
-from .fire import Fire, fire, why_plain
+from ..fused.firing import can_fuse_norm
+from ..fused.switch import is_watched, run_network
+from .convolutions import StepConv, VolumeConv, as_input_of
+from .fire import Fire, fire, path_of
 from .stepping import has_state
 from .streaming import State, is_streaming, stream
-
-_RANKS = {nn.Conv1d: "B, T, C, L", nn.Conv2d: "B, T, C, H, W", nn.Conv3d: "B, T, C, D, H, W"}
+from .torch_layers import as_pool, is_torch, run_torch_layer, treats_rows_apart
 
 
 class _Stage(NamedTuple):
@@ -66,12 +64,20 @@ class MultiStep(nn.Sequential):
             part.batch_first = self.batch_first
         return part
 
+    def __add__(self, other: nn.Sequential) -> "MultiStep":
+        return MultiStep(*self, *other, batch_first=self.batch_first)
+
+    def __radd__(self, other: nn.Sequential) -> "MultiStep":
+        return MultiStep(*other, *self, batch_first=self.batch_first)
+
+    def __mul__(self, count: int) -> "MultiStep":
+        return MultiStep(*super().__mul__(count), batch_first=self.batch_first)
+
     def extra_repr(self) -> str:
         lines = [] if self.batch_first else ["batch_first=False"]
         for stage in _stages(self):
             if stage.neuron is not None:
-                reason, names = why_plain(stage.neuron), ", ".join(stage.names)
-                lines.append(f"{names}: " + (f"plain torch: {reason}" if reason else "fused"))
+                lines.append(f"{', '.join(stage.names)}: {path_of(stage.neuron)}")
         return "\n".join(lines)
 
     def _run(self, steps: Tensor) -> Tensor:
@@ -102,9 +108,10 @@ def _layers(network: nn.Sequential, prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{name}", layer
 
 
-def _stages(network: nn.Sequential) -> list[_Stage]:
+def _stages(network: MultiStep) -> list[_Stage]:
     """Each neuron takes in the norm before it and the pool after it."""
     waiting, stages = list(_layers(network))[::-1], []
+    _check_layers(waiting)
     while waiting:
         name, layer = waiting.pop()
         names, norm = [name], None
@@ -112,12 +119,24 @@ def _stages(network: nn.Sequential) -> list[_Stage]:
             norm, (name, layer) = layer, waiting.pop()
             names.append(name)
         if (neuron := _neuron(layer)) is None:
-            stages.append(_Stage(partial(_run_alone, name, layer), names))
+            stages.append(_Stage(partial(_run_alone, name, layer, network.batch_first), names))
             continue
-        if pool := _as_pool(waiting[-1][1]) if waiting else None:
+        if pool := as_pool(waiting[-1][1]) if waiting else None:
             names.append(waiting.pop()[0])
         stages.append(_Stage(partial(_fire, neuron, norm, pool), names, neuron))
     return stages
+
+
+def _check_layers(layers: list[tuple[str, Any]]) -> None:
+    seen: dict[nn.Module, str] = {}
+    for name, layer in layers:
+        if hasattr(layer, "reset_mem") and seen.setdefault(layer, name) != name:
+            raise ValueError(
+                f"layers {name} and {seen[layer]} are one neuron, whose membrane a loop would "
+                "share between them: make a neuron for each"
+            )
+        if isinstance(layer, nn.RNNBase):
+            raise TypeError(f"layer {name} takes a whole sequence: put it outside the MultiStep")
 
 
 def _fire(neuron: nn.Module, norm: nn.Module | None, pool: Pool | None, steps: Tensor) -> Tensor:
@@ -127,16 +146,12 @@ def _fire(neuron: nn.Module, norm: nn.Module | None, pool: Pool | None, steps: T
 
 
 def _neuron(layer: Any) -> nn.Module | None:
-    """What must run through time. Only torch's own layers are known to remember nothing."""
+    """What must run through time."""
     if type(layer) is Fire and not is_watched(layer):
         return layer.neuron
-    if _takes_steps(layer) or all(map(_is_torch, layer.modules())):
+    if _is_group(layer) or _takes_steps(layer) or treats_rows_apart(layer):
         return None
     return layer
-
-
-def _is_torch(layer: nn.Module) -> bool:
-    return type(layer).__module__.startswith(("torch.nn.", "torch.ao.", "snntorch._layers."))
 
 
 def _takes_steps(layer: nn.Module) -> bool:
@@ -146,36 +161,33 @@ def _takes_steps(layer: nn.Module) -> bool:
     return not is_neuron and any(isinstance(part, is_ours) for part in layer.modules())
 
 
-def _as_pool(layer: Any) -> Pool | None:
-    if type(layer) not in (nn.MaxPool2d, nn.AvgPool2d) or is_watched(layer) or layer.ceil_mode:
-        return None
-    others = [getattr(layer, name, None) for name in ("return_indices", "divisor_override")]
-    sides = [layer.kernel_size, layer.stride, layer.padding, getattr(layer, "dilation", 1)]
-    values = [set(side) if isinstance(side, tuple | list) else {side} for side in sides]
-    if any(others) or any(len(value) != 1 for value in values) or values[3] != {1}:
-        return None
-    size, stride, padding = (value.pop() for value in values[:3])
-    pool = Pool(size, stride, padding, type(layer) is nn.AvgPool2d)
-    return pool if can_fuse_pool(pool) else None
+def _is_group(layer: nn.Module) -> bool:
+    return type(layer) is nn.Sequential and "forward" not in vars(layer)
 
 
-def _run_alone(name: str, layer: Any, steps: Tensor) -> Tensor:
+def _run_alone(name: str, layer: Any, batch_first: bool, steps: Tensor) -> Tensor:
+    if _is_group(layer):  # with hooks, which see (B × T, ...) as those of its layers do
+        inner, sizes = MultiStep(*layer, batch_first=batch_first), steps.shape[:2]
+        layer.forward = lambda rows: inner._run(rows.unflatten(0, sizes)).flatten(0, 1)
+        try:
+            return each_step(layer, steps)
+        finally:
+            del layer.forward
     if _takes_steps(layer):
-        is_time_first = not getattr(layer, "batch_first", True)
-        return layer(steps.transpose(0, 1)).transpose(0, 1) if is_time_first else layer(steps)
-    for kind, axes in _RANKS.items():  # torch would take a missing axis for an unbatched input
-        if isinstance(layer, kind) and steps.ndim != axes.count(",") + 1:
-            raise ValueError(f"layer {name} needs ({axes}), but gets {tuple(steps.shape)}")
-    if type(layer) is nn.Conv2d and not is_watched(layer):
-        output = convolve_steps(layer, steps)
-        for probe in probes(layer):
-            probe(layer, (steps,), {}, output)
-        return output
-    if isinstance(layer, Norm):
-        return normalise(layer, steps)
-    if (pool := _as_pool(layer)) and (output := pool_alone(pool, steps)) is not None:
-        return output
-    return each_step(layer, steps)
+        orders = [part.batch_first for part in layer.modules() if isinstance(part, MultiStep)]
+        if getattr(layer, "batch_first", batch_first or all(orders)):
+            return layer(steps)
+        return layer(steps.transpose(0, 1)).transpose(0, 1)
+    return run_torch_layer(name, layer, steps)
+
+
+def loose_neurons(module: nn.Module) -> list[nn.Module]:
+    """The neurons in it that neither a `Fire` nor a `MultiStep` runs through time."""
+    if isinstance(module, Fire | MultiStep):
+        return []
+    if isinstance(module, snntorch.SpikingNeuron):
+        return [module]
+    return [neuron for child in module.children() for neuron in loose_neurons(child)]
 
 
 def neurons_in(model: nn.Module) -> list[nn.Module]:
@@ -194,5 +206,5 @@ def neurons_in(model: nn.Module) -> list[nn.Module]:
         part
         for part in model.modules()
         if isinstance(part, snntorch.SpikingNeuron | snntorch.LeakyParallel)
-        or (part in fired | stepped and not _is_torch(part))
+        or (part in fired | stepped and not is_torch(part))
     ]

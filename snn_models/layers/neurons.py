@@ -72,6 +72,11 @@ class Neuron(snntorch.Leaky):
         snntorch.SpikingNeuron.instances.remove(self)
         _all_neurons.enrol(self)
 
+    def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:
+        if mem is not None and mem.numel() and mem.shape != input_.shape:
+            mem = mem.expand_as(input_)  # `Leaky` would start from rest, without a word
+        return super().forward(input_, mem)
+
     def state_function(self, input_: Tensor) -> Tensor:
         by_reset = {"subtract": self._base_sub, "zero": self._base_zero, "none": self._base_int}
         return by_reset[self.reset_mechanism](input_)
@@ -87,7 +92,9 @@ class Neuron(snntorch.Leaky):
         if not is_inside.all():
             raise ValueError(f"beta lies between 0 and 1, strictly so if it is learnt, not {beta}")
         logit = values.logit().clamp(-_CERTAIN, _CERTAIN).to(self.threshold)
-        if learn_beta:
+        if hasattr(self, "beta_logit") and self.beta_logit.shape == logit.shape:
+            self.beta_logit.detach().copy_(logit)  # an optimiser may hold it
+        elif learn_beta:
             self.beta_logit = nn.Parameter(logit)
         else:
             self.register_buffer("beta_logit", logit)

@@ -15,6 +15,7 @@ from ..functional.steps import Pool
 from ..fused.switch import run_network
 from ..layers.convolutions import StepConv, VolumeConv
 from ..layers.fire import Fire
+from ..layers.multi_step import loose_neurons
 from ..layers.streaming import State, is_streaming, stream
 from .blocks import Block, BlockMaker, Bottleneck, MSBlock, NeuronMaker, SEWBlock
 
@@ -45,6 +46,11 @@ class ResNet(nn.Module):
             stages.append(nn.Sequential(first, *others))
             inputs = outputs
         self.layer1, self.layer2, self.layer3, self.layer4 = stages
+        if loose := loose_neurons(self):
+            raise TypeError(
+                f"the block holds a bare {type(loose[0]).__name__}, which runs one time step, "
+                "but is given all: make it Fire(neuron()), or put it in a MultiStep"
+            )
         self.fc = nn.Linear(inputs, num_classes)
         self.reset_norm_scales(*self.norm_scales)
 

@@ -64,7 +64,9 @@ def evaluate_trial(
     for row in np.flatnonzero(np.isnan(tally.losses))[:1]:
         raise FloatingPointError(f"the network's logits for sample {row} are not finite")
     result = tally.scores() | {"split": trial.split, "firing_rates": activity.firing_rates()}
-    result |= {"cost": activity.cost(len(inputs), **constants).summary()}
+    result |= {
+        "cost": None if activity.uncounted else activity.cost(len(inputs), **constants).summary()
+    }
     result |= classes | tally.details(len(classes["classes"]))
     if inputs.reconstruction or time_steps != first.shape[1]:  # it answers once, at the end
         result["accuracy_by_time_steps"] = []

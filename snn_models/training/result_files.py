@@ -37,7 +37,7 @@ def write_results(folder: Path, trial: Trial, result: dict[str, Any]) -> None:
     figures: dict[str, tuple[bool, Callable[[Any], Any]]] = {
         "confusion": (True, plot_confusion),
         "classes": (True, plot_class_accuracy),
-        "cost": (True, plot_cost),
+        "cost": (result["cost"], plot_cost),
         "time_steps": (bool(result["accuracy_by_time_steps"]), plot_time_steps),
         "firing_rates": (has_spikes, plot_firing_rates),
         "spikes": (has_spikes, lambda _: plot_spikes(trial.model, trial.inputs[0][0])),

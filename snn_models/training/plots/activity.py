@@ -68,7 +68,10 @@ def _rounded(value: float, unit: str) -> str:
 
 
 def _summary(cost: Any) -> dict[str, Any]:
-    return cost.summary() if isinstance(cost, Cost) else cost.get("cost", cost)
+    summary = cost.summary() if isinstance(cost, Cost) else cost.get("cost", cost)
+    if summary is None:
+        raise ValueError("this result has no cost: count_cost says which layer it cannot count")
+    return summary
 
 
 def _largest(layers: list[dict[str, Any]]) -> list[dict[str, Any]]:

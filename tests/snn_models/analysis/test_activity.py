@@ -71,3 +71,25 @@ def test_the_fast_path_counts_what_a_hook_sees():
     assert all(0 < rate < 1 for rate in results[0][1].values())
     assert results[0][1] == pytest.approx(results[1][1])
     assert results[0][2].total.energy == pytest.approx(results[1][2].total.energy, abs=0)
+
+
+def test_a_network_that_loops_over_its_first_axis_counts_each_sample_once():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.fc, self.lif = nn.Linear(7, 4), snntorch.Leaky(0.5)
+
+        def forward(self, frames):
+            return torch.stack([self.lif(self.fc(input=frame))[0] for frame in frames])
+
+    assert count_cost(Net(), [torch.ones(25, 2, 7)]).total.additions == 25 * (28 + 4)
+
+
+def test_other_weights_are_counted_or_refused():
+    maps, rows = torch.full((2, 3, 4, 4), 0.5), torch.ones(2, 5)
+    assert count_cost(nn.ConvTranspose2d(3, 5, 2, 2), [maps]).total.multiplications == 48 * 20
+    assert count_cost(nn.LSTMCell(5, 3), [rows]).total.multiplications == 4 * 3 * (5 + 3)
+    with pytest.raises(ValueError, match="cannot tell what self_attn does"):
+        count_cost(nn.TransformerEncoderLayer(5, 1, 4), [rows])
+    with pytest.raises(ValueError, match="give its size, or batches"):
+        count_cost(nn.Linear(5, 3))

@@ -53,6 +53,20 @@ class Residual(nn.Module):
         return spikes + self.inner(spikes)
 
 
+class DelayLine(nn.Module):
+    def reset_mem(self):
+        self.waiting = []
+
+    def forward(self, current):
+        self.waiting.append(current)
+        return self.waiting.pop(0) if len(self.waiting) > 2 else 0 * current
+
+
+class Viewing(nn.Module):
+    def forward(self, maps):
+        return maps.view(len(maps), -1)
+
+
 def dense(neuron):
     return lambda: ([nn.Linear(7, 5), neuron(), nn.Linear(5, 3), leaky(output=True)], (7,))
 
@@ -87,6 +101,17 @@ NETWORKS = {
     "Alpha": dense(lambda: snntorch.Alpha(0.8, 0.7, 0.1, init_hidden=True)),
     "RLeaky": dense(lambda: snntorch.RLeaky(0.7, 1, True, 5, threshold=0.3, init_hidden=True)),
     "Hidden": dense(Hidden),
+    "DelayLine": dense(DelayLine),
+    "soft spikes": dense(lambda: leaky(spike_grad=torch.sigmoid)),
+    "across the batch": dense(lambda: nn.Softmax(0)),
+    "in place": lambda: (
+        [
+            nn.Conv2d(2, 4, 3), leaky(), nn.Conv2d(4, 4, 3, bias=False), nn.ReLU(inplace=True),
+            leaky(),
+        ],
+        (2, 7, 7),
+    ),
+    "view": lambda: ([nn.Conv2d(2, 4, 3), leaky(), Viewing()], (2, 5, 5)),
     "Residual": dense(Residual),
 }  # fmt: skip
 for reset, delay in itertools.product(("subtract", "zero", "none"), (True, False)):
@@ -218,3 +243,67 @@ def test_a_resnet_streams(name, options):
     torch.testing.assert_close(actual, expected.transpose(0, 1))
     assert not torch.equal(actual[:, 2], model.step(frames[:, 2])[0])
     assert is_fused(actual) == ("neuron" not in options)
+
+
+def test_a_setting_with_a_default_is_no_state():
+    class Timed(nn.Module):
+        def forward(self, current, mem, dt=1.0):
+            mem = mem + dt * current
+            return (mem > 1).float(), mem * (mem <= 1)
+
+    class Unclear(nn.Module):
+        def forward(self, current, last=None, mem=None):
+            return current, current
+
+    assert MultiStep(Timed())(torch.full((1, 4, 1), 0.6)).flatten().tolist() == [0, 1, 0, 1]
+    with pytest.raises(TypeError, match="takes the states last, mem"):
+        MultiStep(Unclear())(torch.ones(1, 4, 1))
+
+
+@pytest.mark.parametrize("norm", [nn.InstanceNorm2d(3), nn.GroupNorm(1, 3), nn.BatchNorm2d(3)])
+@pytest.mark.parametrize("steps", [1, 2])
+def test_norms_have_true_gradients_for_one_sample(norm, steps):
+    class Own(nn.Sequential):
+        pass
+
+    for middle in (norm, Own(norm)):
+        network = MultiStep(nn.Conv2d(2, 3, 1), middle, nn.Conv2d(3, 2, 1)).double()
+        assert torch.autograd.gradcheck(
+            network, torch.randn(1, steps, 2, 3, 4).double().requires_grad_()
+        )
+
+
+def test_a_hook_on_a_group_changes_nothing():
+    group, seen = nn.Sequential(nn.Conv2d(2, 3, 1), nn.BatchNorm2d(3), leaky()), []
+    network, frames = (
+        MultiStep(group),
+        torch.randn(2, 4, 2, 3, 3) + torch.arange(4).view(4, 1, 1, 1),
+    )
+    expected = network(frames)
+    group.register_forward_hook(lambda _module, _inputs, spikes: seen.append(spikes.shape))
+    assert torch.equal(network(frames), expected)
+    assert seen == [(8, 3, 3, 3)]
+
+
+def test_a_time_first_network_nests_and_joins():
+    class Own(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = MultiStep(leaky(1.0, threshold=1), batch_first=False)
+
+        def forward(self, steps):
+            return self.inner(steps)
+
+    network = MultiStep(Own(), batch_first=False)
+    for joined in (network, network + nn.Sequential(), nn.Sequential() + network, network * 1):
+        assert joined(torch.full((4, 1, 1), 0.4)).flatten().tolist() == [0, 0, 1, 0]
+
+
+def test_what_would_not_equal_the_loop_is_refused():
+    neuron, frames = leaky(), torch.rand(2, 3, 4)
+    with pytest.raises(ValueError, match="one neuron"):
+        MultiStep(neuron, nn.Linear(4, 4), neuron)(frames)
+    with pytest.raises(TypeError, match="whole sequence"):
+        MultiStep(nn.GRU(4, 4))(frames)
+    with pytest.raises(TypeError, match="a bare LIF"):
+        create_model("lif_resnet18", block=lambda _i, _o, _s, neuron: nn.Sequential(neuron()))

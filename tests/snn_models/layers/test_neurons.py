@@ -78,7 +78,10 @@ def test_the_reset_takes_effect_however_it_is_set(reset, membrane):
 
 def test_a_new_beta_takes_effect():
     neuron = LIAF(0.5)
+    learnt = neuron.beta_logit
     neuron.beta = 0.25
+    assert neuron.beta_logit is learnt
+    assert neuron(torch.zeros(2, 3), torch.tensor(0.4))[1].sum().item() == pytest.approx(0.6)
     assert neuron(torch.zeros(1), torch.tensor([0.4]))[0].item() == pytest.approx(0.1)
     assert all(LIF(beta, learn_beta=False).beta == beta for beta in (0, 1))
     assert LIF(1, learn_beta=False).beta_logit.isfinite()
