@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .snapshot import Snapshot, first_line, snapshot
+from .straightening import straighten
 
 OPSET = 18
 
@@ -43,6 +44,7 @@ def encode(model: nn.Module, known: dict[str, Any], size: Any) -> bytes:
                 dynamic_shapes=({0: batch}, axes),
                 strict=False,
             )
+            straighten(program.graph_module)
             converted: Any = torch.onnx.export(
                 program,
                 input_names=["frame" if network.steps else "input", *(f"state.{k}" for k in state)],

@@ -39,11 +39,22 @@ def test_a_spiking_resnet_steps_in_onnx_runtime(tmp_path):
     frames = events(3, 4, 2, 20, 36)
     check_steps(lively(SpikingResNet(LIF, SHALLOW, 5), frames), frames, tmp_path / "net.onnx")
     assert b"resnet.py" not in (tmp_path / "net.onnx").read_bytes()
+    kinds = [node.op_type for node in onnx.load(tmp_path / "net.onnx").graph.node]
+    assert "BatchNormalization" not in kinds
+    assert kinds.count("Transpose") < 3
+
+
+class Turned(nn.Module):
+    """Its moves change the order but not the shape, and one copy changes the values."""
+
+    def forward(self, values):
+        turned = values.movedim(2, 3).contiguous().view(values.shape)
+        return (3 * turned).to(torch.int32).to(torch.float32) / 2
 
 
 def test_neurons_of_every_kind_step_in_onnx_runtime(tmp_path):
     model = MultiStep(
-        nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), snntorch.Leaky(0.9),
+        nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), Turned(), snntorch.Leaky(0.9),
         nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), LIAF(torch.rand(4, 1, 1)), nn.AvgPool2d(2, 1),
         nn.Flatten(), nn.Dropout(), nn.BatchNorm1d(24),
         snntorch.Synaptic(0.7, 0.8, reset_delay=False), nn.BatchNorm1d(24),
