@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,9 @@ def open_splits(
         return splits
     converter = ODG(**odg, output="frames")
     source = _source(root, allow_unlabelled and classes is None)
-    return {
-        split: ODGDataset(PictureFolder(source, split == "train", classes=classes), converter)
-        for split in source.splits
-    }
+    folders = {s: PictureFolder(source, s == "train", classes=classes) for s in source.splits}
+    converter.check_range(chain(*(pictures.spread() for pictures in folders.values())), str(root))
+    return {split: ODGDataset(pictures, converter) for split, pictures in folders.items()}
 
 
 def _source(root: Path, allow_unlabelled: bool) -> Source:

@@ -2,14 +2,14 @@
 
 import os
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from ..pictures.classes import class_names, select_classes
-from ..pictures.files import FileList, digest_files
+from ..pictures.files import FileList, digest_files, readable_pictures
 from ..pictures.layouts import Source
 
 
@@ -62,6 +62,10 @@ class PictureFolder:
     def name(self, index: int) -> str:
         """A picture's path within the source."""
         return self._files[index].name
+
+    def spread(self, most: int = 256) -> Iterator[Image.Image]:
+        """Readable pictures from all over the split."""
+        return readable_pictures(self._files[i] for i in range(0, len(self), -(-len(self) // most)))
 
     def digest(self) -> str:
         """Changes with any picture's name, label or content."""

@@ -1,7 +1,7 @@
 """Omnidirectional Discrete Gradient: move a picture along a path and report what changes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -18,6 +18,7 @@ from .pixel_kernels import fire
 from .pixels import MID_GREY, Picture
 
 MAX_FRAME_BYTES = 2**30
+_WHITE_OF_14_BITS = 63  # of 255, in a 16-bit file
 
 
 def quiet_levels(threshold: float) -> int:
@@ -88,6 +89,24 @@ class ODG:
                     "as released" if v is None else v for v in (self.settings[key], value)
                 )
                 raise ValueError(f"{name} was made with {key} {made}, not {key} {needed}")
+
+    def check_range(self, pictures: Iterable[Picture], name: str) -> None:
+        """Refuse pictures so dim that only a change of over half their range passes the threshold.
+
+        They give a few events, so no count shows it. The first bright picture ends the check.
+        """
+        brightest = 0
+        for picture in pictures:
+            if (
+                brightest := max(brightest, int(self.brightness(picture).max()))
+            ) > _WHITE_OF_14_BITS:
+                return
+        if brightest / 2 < quiet_levels(self.threshold) < brightest:
+            raise ValueError(
+                f"{name}: the pictures reach only {brightest / 255:.0%} of full brightness, as "
+                "14-bit data in 16-bit files does, so most edges give no events. Scale their "
+                f"values to the full range, or lower the threshold to {0.18 * brightest / 255:.2g}"
+            )
 
     def __call__(self, picture: Picture) -> np.ndarray:
         value = self.brightness(picture)

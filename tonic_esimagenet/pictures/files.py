@@ -86,6 +86,12 @@ def digest_files(files: Iterable[SourceFile], labels: Iterable[int]) -> str:
     return digest.hexdigest()
 
 
+def readable_pictures(files: Iterable[SourceFile]) -> Iterator[Image.Image]:
+    for file in files:
+        with suppress(OSError, ValueError):  # it is reported when its turn comes
+            yield file.picture()
+
+
 def file_on_disk(entry: Path | os.DirEntry[str], name: str) -> SourceFile:
     return SourceFile(name, os.fspath(entry), 0, entry.stat().st_size if entry.is_file() else 0)
 

@@ -13,6 +13,7 @@ from .._support.workers import worker_count
 from ..odg.events import check_event_counts
 from ..odg.transform import ODG
 from ..pictures.decoding import read_picture
+from ..pictures.files import readable_pictures
 from ..pictures.layouts import Source
 from ..storage.manifest import Layout, Manifest
 from ..storage.store import Sample
@@ -61,6 +62,7 @@ def convert(
         if not plan.total:
             raise FileNotFoundError(f"{root} has no pictures in class folders, such as cat/001.jpg")
         check_event_counts(origin.some_event_counts(plan), str(root))
+        odg.check_range(readable_pictures(i.place for i in plan.spread(_MOST_TRIED)), str(root))
         layout: Layout = "packed" if packed else "npz"
         job = Manifest(layout, odg, pictures.class_ids, plan.digest, skipped=pictures.skipped)
         return run_job(

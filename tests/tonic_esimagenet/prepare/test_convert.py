@@ -24,7 +24,15 @@ from data_fixtures import (
 from PIL import Image
 from pyarrow import parquet
 
-from tonic_esimagenet import ODG, DamagedFileError, ESImageNet, PictureFolder, convert, make_path
+from tonic_esimagenet import (
+    ODG,
+    DamagedFileError,
+    ESImageNet,
+    PictureFolder,
+    convert,
+    make_path,
+    open_splits,
+)
 from tonic_esimagenet.commands import main
 
 BOTH_LAYOUTS = pytest.mark.parametrize("packed", [False, True], ids=["npz", "packed"])
@@ -107,6 +115,20 @@ def test_pictures_that_mostly_give_no_events_stop_it_before_any_work(tmp_path, s
     with pytest.raises(ValueError, match="no events"):
         convert(source, tmp_path / "out", ODG(size), **QUIETLY)
     assert not (tmp_path / "out").exists()
+
+
+def test_14_bit_pictures_stop_it_unless_the_threshold_suits_them(tmp_path):
+    (source := tmp_path / "in/a").mkdir(parents=True)
+    for number in range(4):
+        blocks = np.random.default_rng(number).integers(0, 2**14, (16, 16), np.uint16)
+        Image.fromarray(blocks).save(source / f"{number}.png")
+    with pytest.raises(ValueError, match=r"25% of full brightness.*14-bit.*threshold to 0\.044"):
+        convert(source.parent, tmp_path / "out", ODG(16), **QUIETLY)
+    with pytest.raises(ValueError, match="14-bit"):
+        open_splits(source.parent, {"size": 16})
+    assert convert(source.parent, tmp_path / "out", ODG(16, 0.044), **QUIETLY).samples
+    Image.new("L", (16, 16), 64).save(source / "bright.png")  # so the others are merely dark
+    assert open_splits(source.parent, {"size": 16})
 
 
 def test_a_few_empty_samples_are_counted(source, tmp_path, capsys):
