@@ -17,13 +17,15 @@ from .folders import (
     visible_entries,
 )
 from .labels import NoLabelsError, find_label_file, picture_classes
-from .listed import Labelled, Listed, check_folders_agree, find_tables
+from .listed import Labelled, Listed, check_folders_agree
 from .places import Classes, look_into
 from .refusals import EXPECTED, check_not_datasets, check_spelling, no_picture, nothing_found, some
 from .splits import KAGGLE_FOLDERS, split_named, split_places, unwrapped
+from .tables import find_tables
 
 _PLAIN_CONTAINERS = {"images", "jpegimages"}
-_CONTAINER = re.compile(r"(.*[_ -]|jpeg)?(images|imgs|img|jpg)([_ -].*|\d*)", re.IGNORECASE)
+_CONTAINER = re.compile(r"(.*[_ -]|jpeg)?(images|imgs|img|jpg|part|batch)([_ -].*|\d*)", re.I)
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".parquet", ".mat")
 
 
 class FolderLayout:
@@ -87,7 +89,7 @@ class FolderLayout:
                 return True
         if split == "test" and not are_known and len(filled) < 2 and (known or not filled):
             return False  # a competition's, without labels
-        if not filled and loose:
+        if (not filled and loose) or (not known and list(map(split_named, filled)) == [split]):
             raise NoLabelsError(
                 f"the pictures in {place} have no classes: put them in class folders, such as "
                 "cat/001.jpg, or give the folder that holds them and a CSV of names and labels, or "
@@ -99,7 +101,9 @@ class FolderLayout:
                 "name its folders as in the training split, or give --val-labels"
             )
         tables = find_tables(self._way_to(place))
-        if (len(classes) > 1 or tables) and _PLAIN_CONTAINERS & set(map(str.lower, containers)):
+        if _PLAIN_CONTAINERS & set(map(str.lower, containers)) and (
+            len(classes) > 1 or tables or any(p.suffix in _OTHER_TABLES for p in place.iterdir())
+        ):
             raise NoLabelsError(
                 f"{place} holds {some(classes)}, which look like parts of a dataset and not like "
                 "classes: expected class folders such as cat/001.jpg, or a CSV of names and labels"

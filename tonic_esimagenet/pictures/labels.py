@@ -4,13 +4,16 @@ import io
 import re
 import tarfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .._support.errors import DamagedFileError
 from .._support.lines import open_text
 from .classes import imagenet_ids
 from .folders import composed, number_order
-from .tables import Row, match_rows, read_table
+from .rows import Row, match_rows
+from .splits import split_named
+from .tables import find_tables, read_table
 
 DEVKIT = "ILSVRC2012_devkit_t12"
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
@@ -89,6 +92,11 @@ def row_classes(rows: Sequence[Row], train_ids: Sequence[str]) -> dict[str, str]
     by_number = {str(label): id_ for label, id_ in enumerate(train_ids or imagenet_ids())}
     classes = {id_: id_ for id_ in (*imagenet_ids(), *train_ids)}
     labels = {row.label for row in rows}
+    if rows[0].label.isdecimal() and train_ids and list(train_ids) != imagenet_ids():
+        stated = _training_numbers(rows[0].path.parent, train_ids)
+        if labels <= stated.keys():
+            return stated
+        by_number = by_number if stated.items() <= by_number.items() else stated
     if labels <= classes.keys():
         if labels <= by_number.keys() and any(by_number[label] != label for label in labels):
             raise ValueError(
@@ -115,6 +123,24 @@ def row_classes(rows: Sequence[Row], train_ids: Sequence[str]) -> dict[str, str]
                 f"from 0 to {len(by_number) - 1}; found {row.label[:80]!r}"
             )
     return classes
+
+
+def _training_numbers(folder: Path, train_ids: Sequence[str]) -> dict[str, str]:
+    """The number that a table of training pictures gives to each class folder, if it gives one."""
+    known = set(train_ids)
+    for path in find_tables([folder]):
+        with suppress(ValueError):  # it need not be about labels
+            pairs = {
+                (row.label, part)
+                for row in (
+                    read_table(path, [], known) if split_named(path.stem) == "train" else []
+                )
+                for part in row.name.replace("\\", "/").split("/")[-2:-1]
+                if part in known and row.label.isdecimal()
+            }
+            if pairs and len(pairs) == len(dict(pairs)) == len({part for _, part in pairs}):
+                return dict(pairs)
+    return {}
 
 
 def _by_position(path: Path, classes: list[str], names: Sequence[str]) -> list[str]:

@@ -7,32 +7,19 @@ from pathlib import Path
 
 from .._support.errors import Skipped
 from .files import SourceFile
-from .folders import visible_entries
 from .labels import row_classes
 from .refusals import some
-from .splits import split_named
-from .tables import Row, UnclearTableError, match_rows, read_table
+from .rows import Row, match_rows
+from .tables import UnclearTableError, read_table
 
 Labelled = list[tuple[SourceFile, str]]
-
-
-def find_tables(folders: Iterable[Path]) -> list[Path]:
-    """The files that may label pictures. A competition's sample submission only looks so."""
-    paths = (Path(e.path) for f in folders if f.is_dir() for e in visible_entries(f) if e.is_file())
-    return [
-        path
-        for path in paths
-        if not any(word in (name := path.name.lower()) for word in ("submission", "predict"))
-        if name.endswith((".csv", ".tsv"))
-        or (name.endswith(".txt") and ("label" in name or split_named(name)))
-    ]
 
 
 class Listed:
     """Labels each split's pictures, and holds a line to one picture across the splits."""
 
     def __init__(self) -> None:
-        self._owners: dict[Row, str | None] = {}  # the folder of the picture that a line labels
+        self._owners: dict[Row, str | None] = {}  # the picture that a line labels
 
     def label(
         self,
@@ -56,6 +43,8 @@ class Listed:
                 if own in ("train", "val"):
                     raise
                 unclear = error
+        if own_rows := [row for row in rows["train"] if row.split or tables[row.path]]:
+            rows["train"] = own_rows  # dev.csv beside train.csv is no training data
         found: dict[str, Labelled] = {}
         for split in splits:
             if split == "test" and ("val" in found or len({r.label for r in rows[split]}) < 2):
@@ -81,13 +70,12 @@ class Listed:
         for row in rows:
             self._owners.setdefault(row, None)
         for file, row in matched:
-            folder = file.name.rpartition("/")[0]
-            if self._owners[row] not in (None, folder):
+            if self._owners[row] not in (None, file.name):
                 raise ValueError(
-                    f"{row.place}: {row.name[:80]} may be in {self._owners[row]} or in {folder}; "
-                    "write each name with its folder"
+                    f"{row.place}: {row.name[:80]} may be {self._owners[row]} or {file.name}; "
+                    "write each name with its folder and extension"
                 )
-            self._owners[row] = folder
+            self._owners[row] = file.name
 
     def unused(self) -> Iterator[Skipped]:
         used = {row.name for row, owner in self._owners.items() if owner is not None}
@@ -105,8 +93,10 @@ def check_folders_agree(
         names = names or [file.name for file in files]
         labels = set()
         with suppress(ValueError):  # a table beside class folders need not be about labels
-            rows = [row for row in read_table(path, names, folders, headed=True) if row.label]
-            labels = {row.label for row in match_rows(rows, names) if row}
+            rows = read_table(path, names, folders, headed="label" not in path.name.lower())
+            matched = match_rows([row for row in rows if row.label], names)
+            if 2 * sum(map(bool, matched)) > len(names):  # and not a list of the classes
+                labels = {row.label for row in matched if row}
         if len(labels) > 1 and not labels & set(folders):
             raise ValueError(
                 f"{path} has the classes {some(sorted(labels))}, and the folders are "

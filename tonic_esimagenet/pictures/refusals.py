@@ -47,7 +47,7 @@ def check_not_datasets(root: Path) -> None:
     """Refuse folders that each hold splits, or the same folders: they are no classes."""
     folders = class_folders(root)
     nested = {name: path for name, path in folders.items() if not loose_picture(path)}
-    inside = [list(class_folders(path)) for path in nested.values()]
+    inside = {name: class_folders(path).keys() for name, path in nested.items()}
     for name, path in nested.items():
         if places := split_places(path):
             splits = some(place.name for place in places.values())
@@ -55,10 +55,17 @@ def check_not_datasets(root: Path) -> None:
                 f"{root} holds {some(folders)}, and {name} has {splits}: "
                 "name the one folder that holds the splits, as in train/cat/001.jpg"
             )
-    filled = [names for names in inside if len(names) > 1]
-    if len(filled) > 1 and all(names == filled[0] for names in filled):
+        is_copy = inside[name] <= folders.keys()
+        if len(inside[name]) > 1 and (is_copy or name.lower() in ("data", "dataset")):
+            raise ValueError(
+                f"{root} holds {some(folders)}, and {name} looks like a whole dataset, with "
+                f"{some(inside[name])}: give it as the source, or move it away"
+            )
+    widest = max(inside.values(), key=len, default=set[str]())
+    alike = [name for name, names in inside.items() if len(names) > 1 and names <= widest]
+    if len(alike) > 1:
         raise ValueError(
-            f"{root} holds {some(nested)}, each with {some(filled[0])}, so either may be the "
+            f"{root} holds {some(alike)}, each with {some(inside[alike[0]])}, so either may be the "
             "classes: name one of the first as the source, or call them train and val; if they are "
             "the classes, put them in a folder train/"
         )

@@ -14,7 +14,15 @@ from .._support.errors import DamagedFileError, Skipped
 from .._support.lines import open_text
 from .classes import class_names, imagenet_ids
 from .files import SourceFile, file_on_disk, folder_files, tar_files
-from .folders import first_data_file, is_parquet_name, is_picture_name, is_tar_name, number_order
+from .folders import (
+    first_data_file,
+    is_parquet_name,
+    is_picture_name,
+    is_tar_name,
+    loose_picture,
+    number_order,
+    visible_entries,
+)
 from .labels import NoLabelsError
 from .refusals import some
 from .splits import split_named
@@ -33,14 +41,13 @@ def find_shards(root: Path) -> list[SourceFile]:
     if not root.is_dir():
         is_shard = is_parquet_name(root.name) or _is_webdataset(root)
         return [file_on_disk(root, root.name)] if is_shard else []
-    hubs = chain(root.glob("*-of-*.parquet"), root.glob("data/*-of-*.parquet"))
-    first = first_data_file(root)
-    if first and is_parquet_name(first.name):  # it may only describe pictures in folders
-        folders = (first_data_file(path) for path in root.iterdir() if path.is_dir())
-        first = next((path for path in folders if path and is_picture_name(path.name)), first)
-    if any(hubs) or (first and is_parquet_name(first.name)):
+    found = _first_files(root)
+    folders = sum(is_picture_name(path.name) for path in found)  # of pictures
+    parquet = [path.name for path in found if is_parquet_name(path.name)]
+    # Parquet that is not named as the hub's may only describe pictures in folders.
+    if any(map(_ONE_OF.search, parquet)) or (parquet and not folders and not loose_picture(root)):
         is_wanted = is_parquet_name
-    elif any(map(_is_webdataset, filter(None, [first, min(root.glob("[!.]*.tar"), default=None)]))):
+    elif any(_is_webdataset(path) for path in found if folders < 2 or path.parent == root):
         is_wanted = is_tar_name
     else:
         return []
@@ -48,13 +55,29 @@ def find_shards(root: Path) -> list[SourceFile]:
     return sorted((f._replace(name=f.name[1:]) for f in files), key=lambda f: number_order(f.name))
 
 
+def _first_files(folder: Path) -> list[Path]:
+    """Its parquet files and first tar, and a file from each folder in it, below any wrappers."""
+    entries = visible_entries(folder)
+    own = [e for e in entries if is_parquet_name(e.name)]
+    own += [e for e in entries if is_tar_name(e.name)][:1]
+    inner = {e.path: file for e in entries if e.is_dir() and (file := first_data_file(Path(e)))}
+    below = _first_files(Path(*inner)) if len(inner) == 1 and not own else []
+    return below or [*map(Path, own), *inner.values()]
+
+
 def _is_webdataset(path: Path) -> bool:
     if not (is_tar_name(path.name) and path.is_file()):
         return False
     names = []
     with suppress(Exception), tarfile.open(path, "r:") as tar:  # `tar_files` reports the damage
-        names = [member.name for member in islice(tar, 16)]
-    return bool(_SHARD_NAME.fullmatch(path.name)) or any(name.endswith(".cls") for name in names)
+        names = [member.name for member in islice(tar, 16) if member.isfile()]
+    keys = {name.rpartition(".")[0] for name in names}
+    is_paired = path.stem[-1].isdecimal() and 2 * len(keys) <= len(names) > 0  # as with .json
+    return (
+        is_paired
+        or bool(_SHARD_NAME.fullmatch(path.name))
+        or any(n.endswith(".cls") for n in names)
+    )
 
 
 def _webdataset_pictures(shard: SourceFile) -> Iterator[tuple[SourceFile, str]]:
@@ -69,10 +92,13 @@ def _webdataset_pictures(shard: SourceFile) -> Iterator[tuple[SourceFile, str]]:
                     raise DamagedFileError(f"{member.name}: expected a label; found {label[:20]!r}")
                 if labels.setdefault(member.name[:-4], text) != text:
                     raise DamagedFileError(f"{member.name} stands twice, with two labels")
+    seen: dict[str, str] = {}
     for member in members:
         if is_picture_name(member.base_name):
-            label_text = labels.get(member.name.rpartition(".")[0], "")
-            yield member, "" if label_text == "-1" else label_text
+            key = member.name.rpartition(".")[0]
+            if key in labels and seen.setdefault(key, member.name) != member.name:
+                raise ValueError(f"{seen[key]} and {member.base_name} are one sample: keep one")
+            yield member, "" if labels.get(key) == "-1" else labels.get(key, "")
 
 
 class Shards:

@@ -17,7 +17,7 @@ _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SPELLINGS)})(?:{'|'.join(_FILL
 
 def split_named(name: str) -> str | None:
     """The "train", "val" or "test" that a name holds as a word, such as seg_train or Testing."""
-    found = {_SPELLINGS[word] for word in _SPLIT_WORD.findall(name.lower())}
+    found = {_SPELLINGS[word] for word in _SPLIT_WORD.findall(_words(name))}
     return found.pop() if len(found) == 1 else None
 
 
@@ -62,8 +62,12 @@ def split_places(root: Path) -> dict[str, Path]:
     return places
 
 
+def _words(name: str) -> str:
+    return re.sub("(?<=[a-z])(?=T[er]|Val)", " ", name).lower()  # as in carsTrain
+
+
 def _other_words(path: Path) -> tuple[str, ...]:
-    words = re.findall("[a-z]+", _SPLIT_WORD.sub(" ", path.name.lower().removesuffix(".tar")))
+    words = re.findall("[a-z]+", _SPLIT_WORD.sub(" ", _words(path.name).removesuffix(".tar")))
     return tuple(word for word in words if word not in _FILLERS)
 
 

@@ -2,27 +2,17 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from .._support.errors import DamagedFileError
 from .._support.lines import open_text
-from .folders import composed, is_picture_name
+from .folders import composed, is_picture_name, visible_entries
+from .rows import Row, name_keys
 from .splits import split_named
 
-_NAME_HEADS = (
-    "filename",
-    "file",
-    "filepath",
-    "path",
-    "image",
-    "imageid",
-    "imagename",
-    "id",
-    "name",
-)
+_NAME_HEADS = "filename file filepath path image imageid imagename id name".split()  # noqa: SIM905
 _LABEL_HEADS = (
     "label", "labels", "class", "classname", "labelname", "classid", "labelid", "predictionstring",
     "category", "target",
@@ -31,7 +21,7 @@ _SPLIT_HEADS = ("split", "set", "subset", "dataset", "usage", "partition")
 _OTHER_HEADS = ("text", "caption", "prompt", "url", "description", *_SPLIT_HEADS)
 _NO_LABELS = {"", "-1", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"}
 _FIRST_LINES = 100  # which show the separator, and hold the first picture
-_EXTENSION = re.compile(r"\.[a-z]{3,4}$")
+_PICTURE_HEAD = re.compile("file|path|image|img|pic|photo")
 _BOXES = re.compile(r"(?= -?\d+ -?\d+( |$))")
 
 Line = tuple[int, list[str]]
@@ -41,16 +31,16 @@ class UnclearTableError(ValueError):
     """A table names pictures, but no column is plainly their labels."""
 
 
-class Row(NamedTuple):
-    path: Path
-    line: int
-    name: str
-    label: str  # "" for none
-    split: str | None
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}, line {self.line}"
+def find_tables(folders: Iterable[Path]) -> list[Path]:
+    """The files that may label pictures. A competition's sample submission only looks so."""
+    paths = (Path(e.path) for f in folders if f.is_dir() for e in visible_entries(f) if e.is_file())
+    return [
+        path
+        for path in paths
+        if not any(word in (name := path.name.lower()) for word in ("submission", "predict"))
+        if name.endswith((".csv", ".tsv"))
+        or (name.endswith(".txt") and ("label" in name or split_named(name)))
+    ]
 
 
 def read_table(
@@ -60,7 +50,7 @@ def read_table(
 
     `known` are the classes to expect. With `headed`, only a column headed as labels counts.
     """
-    stems, lines, above = {_keys(name)[-1] for name in names}, _lines(path), list[str]()
+    stems, lines, above = {name_keys(name)[-1] for name in names}, _lines(path), list[str]()
     for first in islice(lines, _FIRST_LINES):
         heads = [re.sub("[^a-z]", "", cell.lower()) for cell in above]
         if (name_at := _name_column(first[1], heads, stems)) is not None:
@@ -72,41 +62,87 @@ def read_table(
     if sum(map(bool, above)) < 2 and not set(heads) & {*_NAME_HEADS, *_LABEL_HEADS}:
         above = heads = []  # a title, and no header
     found = [heads.index(head) for head in _LABEL_HEADS if head in heads]
+    if not found and (headed or (len(cells) == 1 and len(above) <= 1)):
+        return []
+    body = [first, *(line for line in lines if line[1] != above)]  # joined tables repeat the header
+    if cells[name_at:] and cells[name_at].isdecimal():
+        name_at = _numbered_column(path, body, heads, stems, name_at)
+    split_at = _split_column(path, body, above, [name_at, *found])
     others = [
         at
         for at, cell in enumerate(cells)
-        if at != name_at and (_cell(heads, at) not in ("", *_OTHER_HEADS) if above else cell)
+        if at not in (name_at, split_at)
+        if (_cell(heads, at) not in ("", *_OTHER_HEADS) if above else cell)
     ]
     if found:
         label_at = max(found, key=lambda at: _cell(cells, at) in known)
-    elif headed or (len(cells) == 1 and len(above) <= 1):
-        return []
     elif len(others) == 1:
         label_at = others[0]
-    elif not above and (known or len(others) < 2 or re.fullmatch(r"n\d{8}", cells[others[0]])):
+    elif (
+        not above
+        and split_at is None
+        and (known or len(others) < 2 or re.fullmatch(r"n\d{8}", cells[others[0]]))
+    ):
         label_at = name_at + 1  # boxes follow, as in Tiny ImageNet
     else:
         raise UnclearTableError(
             f"{path}: no column is plainly the labels among {(above or cells)[:12]!s:.300}: "
             "head one with 'label'"
         )
-    split_at = next((heads.index(head) for head in _SPLIT_HEADS if head in heads), None)
-    if split_at is not None and not split_named(_cell(cells, split_at)):
-        split_at = None
     rows = []
-    for number, cells in chain([first], lines):
-        if cells != above:  # tables that were joined repeat their header
-            if above and any(cells[len(above) :]) and label_at == len(above) - 1:
-                raise DamagedFileError(
-                    f"{path}, line {number}: more cells than the header has; quote a name or "
-                    "class that holds the separator"
-                )
-            split = None if split_at is None else split_named(_cell(cells, split_at)) or "other"
-            label = _label(_cell(cells, label_at), known)
-            rows.append(Row(path, number, _cell(cells, name_at), label, split))
-            if "\n" in rows[-1].name + label:
-                raise DamagedFileError(f"{rows[-1].place}: a quote before it is not closed")
+    for number, cells in body:
+        if above and any(cells[len(above) :]) and label_at == len(above) - 1:
+            raise DamagedFileError(
+                f"{path}, line {number}: more cells than the header has; quote a name or "
+                "class that holds the separator"
+            )
+        split = None if split_at is None else split_named(_cell(cells, split_at)) or "other"
+        label = _label(_cell(cells, label_at), known)
+        rows.append(Row(path, number, _cell(cells, name_at), label, split))
+        if "\n" in rows[-1].name + label:
+            raise DamagedFileError(f"{rows[-1].place}: a quote before it is not closed")
     return rows
+
+
+def _numbered_column(
+    path: Path, body: list[Line], heads: list[str], stems: set[str], usual: int
+) -> int:
+    """Where pictures have numbers for names, a row's number or a label looks like a name too."""
+    named = {
+        at: [_cell(cells, at).lstrip("0") or "0" for _, cells in body]
+        for at in range(len(body[0][1]))
+        if not heads or _cell(heads, at) not in ("", "unnamed", "index", *_LABEL_HEADS)
+    }
+    hits = {at: len(stems.intersection(cells)) for at, cells in named.items()}
+    likely = [at for at in hits if 2 * hits[at] > max(hits.values())]
+    likely = [at for at in likely if _PICTURE_HEAD.search(_cell(heads, at))] or likely
+    if any(named[at] != named[likely[0]] for at in likely):
+        raise UnclearTableError(
+            f"{path}: columns {likely[0] + 1} and {likely[-1] + 1} may each number the pictures: "
+            "head the right one with 'filename'"
+        )
+    return likely[0] if likely else usual
+
+
+def _split_column(path: Path, body: list[Line], above: list[str], taken: list[int]) -> int | None:
+    """The column that names splits. One that marks them in another way is refused."""
+    unclear = None
+    for at in sorted(set(range(len(above or body[0][1]))) - set(taken)):
+        head, values = _cell(above, at).lower(), {_cell(cells, at).lower() for _, cells in body}
+        is_headed = re.sub("[^a-z]", "", head) in _SPLIT_HEADS
+        if is_headed and any(map(split_named, values)):
+            return at
+        if len(values) > 1:
+            if all(value.isalpha() and split_named(value) for value in values):
+                return at
+            is_flag = split_named(head) and values <= {"0", "1", "true", "false", "yes", "no"}
+            unclear = above[at] if is_flag or head in ("split", "partition") else unclear
+    if unclear:
+        raise UnclearTableError(
+            f"{path}: its column {unclear!r} may hold the splits: write train or val in a column "
+            "'split', or remove it"
+        )
+    return None
 
 
 def _lines(path: Path) -> Iterator[Line]:
@@ -143,10 +179,10 @@ def _name_column(cells: list[str], heads: list[str], stems: set[str]) -> int | N
     named = [heads.index(head) for head in _NAME_HEADS if head in heads]
     columns = [at for at in (*named, *range(len(cells))) if _cell(cells, at)]
     for at in columns:
-        if is_picture_name(_keys(cells[at])[-2]):
+        if is_picture_name(name_keys(cells[at])[-2]):
             return at
     for at in columns:  # a column without a head is a spreadsheet's row number
-        if _keys(cells[at])[-1] in stems and (not heads or _cell(heads, at) or not any(heads)):
+        if name_keys(cells[at])[-1] in stems and (not heads or _cell(heads, at) or not any(heads)):
             return at
     return named[0] if named and set(heads) & set(_LABEL_HEADS) else None
 
@@ -162,36 +198,3 @@ def _label(cell: str, known: Collection[str]) -> str:
         if (head := cell[: match.start()]) in known or head.isdecimal():
             return head
     return "" if cell in _NO_LABELS else cell
-
-
-def _keys(name: str) -> list[str]:
-    """Ever shorter ends of a path, with and without the extension."""
-    parts = " ".join(composed(name).lower().replace("\\", "/").split()).split("/")
-    ends = ["/".join(parts[start:]) for start in range(max(len(parts) - 3, 0), len(parts))]
-    return [key for end in ends for key in (end, _EXTENSION.sub("", end))]
-
-
-def match_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row | None]:
-    """For each picture, the row whose name ends most like its path."""
-    first: dict[str, Row] = {}
-    rivals: dict[str, Row] = {}
-    for row in rows:
-        if not (row.name and row.label) or re.fullmatch(r"-?\d+[.,]\d+", row.label):
-            raise DamagedFileError(
-                f"{row.place}: expected a name and a class; found {row.name[:80]!r} and "
-                f"{row.label[:80]!r}. Fill it in, or remove the line"
-            )
-        for key in _keys(row.name):
-            if (earlier := first.setdefault(key, row)).label != row.label:
-                if earlier.name == row.name:
-                    raise _second_class(row)
-                rivals[key] = row
-    keys = [next((key for key in _keys(name) if key in first), "") for name in names]
-    for key in keys:
-        if key in rivals:
-            raise _second_class(rivals[key])
-    return [first.get(key) for key in keys]
-
-
-def _second_class(row: Row) -> DamagedFileError:
-    return DamagedFileError(f"{row.place}: a second class for {row.name[:80]}")

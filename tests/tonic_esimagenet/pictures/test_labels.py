@@ -112,6 +112,35 @@ LAYOUTS = {
         pets(".") | {"x.csv": "file,owner\ncat/1.png,me", "y.csv": b"\xff"},
         TRAIN,
     ),
+    "pictures' numbers beside rows' numbers": (
+        flat("x", "21") | {"x.csv": "id,photo,label\n1,2,cat\n2,1,dog"},
+        TRAIN,
+    ),
+    "numbers that lost their zeros": (
+        flat("x", ["00", "01"]) | {"x.csv": "id,label\n0,cat\n1,dog"},
+        TRAIN,
+    ),
+    "a mask beside a picture": (
+        {"x/a.bmp": grey(1, "BMP"), "x/a.png": 9, "x/b.png": 2, "x.csv": "a.bmp,cat\nb.png,dog"},
+        TRAIN,
+    ),
+    "splits under any head": (
+        flat("x") | {"x.csv": "TRAIN,a.png,cat\nTRAIN,b.png,dog\nTEST,c.png,cat\nTEST,d.png,dog"},
+        BOTH,
+    ),
+    "an unknown split first": (
+        flat("x", "abc") | {"x.csv": "f,label,split\nc,cat,dev\na,cat,train\nb,dog,train"},
+        TRAIN,
+    ),
+    "a table of an unknown split": (flat("x") | {"train.csv": AB, "dev.csv": CD}, TRAIN),
+    "parts": (flat("part1", "a") | flat("part2", "b", 2) | {"x.csv": AB}, TRAIN),
+    "words without a gap": (pets("myTrain") | pets("myTest", 3), BOTH),
+    "numbers that training states": (
+        pets("train")
+        | flat("val", "cd", 3)
+        | {"train.txt": "cat/1.png 1\ndog/1.png 0", "val.txt": "c.png 1\nd.png 0"},
+        BOTH,
+    ),
     "a title": (flat("x", "ab") | {"x.csv": "My pets,\n\n" + AB}, TRAIN),
     "classes like containers": (
         {"fake_images/a.png": 1, "real_images/b.png": 2, "x.csv": AB},
@@ -136,6 +165,16 @@ def test_layouts(tmp_path, layout):
     ("files", "cause"),
     [
         (pets("learn") | pets("holdout"), "holdout, learn, each with cat, dog"),
+        (pets("trn") | flat("trn/fox") | pets("tst"), "trn, tst, each with cat, dog"),
+        (pets(".") | pets("pets"), "pets looks like a whole dataset"),
+        (pets("data") | flat("samples"), "data looks like a whole dataset"),
+        (flat("train/train"), "have no classes"),
+        (flat("images") | {"labels.xlsx": "PK"}, "images, which look like parts"),
+        (flat("x", "ab") | flat("y", "cd") | {"labels.csv": AB + CD}, "move the table"),
+        (flat("x", "12") | {"x.csv": "id,no,label\n1,2,cat\n2,1,dog"}, "may each number"),
+        (flat("x") | {"x.csv": "f,label,is_valid\na,cat,False\nb,dog,True"}, "'is_valid' may"),
+        (flat("x") | {"x.csv": "f,label,split\na,cat,0\nb,dog,1"}, "'split' may hold"),
+        (flat("x") | {"x/a.bmp": 9, "x.csv": "a,cat\nb,dog"}, "x/a.bmp or x/a.png"),
         (pets("a/train") | pets("b/train"), "a has train"),
         (pets("train_1") | pets("train_2"), "both train_1 and train_2"),
         (flat("images") | flat("masks"), "images, masks, which look like parts"),
@@ -151,7 +190,10 @@ def test_layouts(tmp_path, layout):
         (flat("x") | {"x.csv": 'a.png,"cat\nb.png,dog\n'}, "quote"),
         (flat("x") | {"x.csv": "file,label\na.png,cat, small\n"}, "line 2: more cells"),
         (flat("x") | {"train.csv": AB + CD, "val.csv": CD}, "both for train and for val"),
-        (flat("train", "ab") | flat("val", "ab") | {"x.csv": AB}, "may be in train or in val"),
+        (
+            flat("train", "ab") | flat("val", "ab") | {"x.csv": AB},
+            "may be train/a.png or val/a.png",
+        ),
         (flat("train", "ab") | flat("val", "cde") | {"x.csv": AB + CD}, "no line for val/e"),
         (
             pets("train") | flat("val", "cd") | {"val.txt": "c.png cat\nd.png dog food"},
@@ -211,6 +253,18 @@ def test_a_test_folder_with_unclear_labels_and_pictures_above_are_left_out(tmp_p
     reasons = left_out(tmp_path)
     assert reasons.keys() == {"top.png", "x/test"}
     assert "or their positions" in reasons["x/test"]
+
+
+def test_a_training_table_tells_that_numbers_are_the_folders_names(tmp_path):
+    files = {f"Train/{n}/a.png": n for n in (0, 1, 2, 10)} | flat("Test", "ab")
+    files["Train.csv"] = "ClassId,Path\n" + "".join(f"{n},Train/{n}/a.png\n" for n in (0, 1, 2, 10))
+    files["Test.csv"] = "ClassId,Path\n2,Test/a.png\n1,Test/b.png"
+    assert read(tmp_path, files)["val"] == {1: "2", 2: "1"}
+
+
+def test_a_label_is_not_taken_for_a_pictures_number(tmp_path):
+    files = flat("x", "012") | {"x.csv": "label,no\n0,2\n1,1\n1,0"}
+    assert read(tmp_path, files) == {"train": {3: "0", 2: "1", 1: "1"}}
 
 
 def test_a_table_and_pictures_that_differ_are_reported(tmp_path):

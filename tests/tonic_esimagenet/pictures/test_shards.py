@@ -89,6 +89,7 @@ def test_another_hub_dataset_keeps_its_names_and_their_order(tmp_path):
         "plain_text/train-00000-of-00003.parquet": hub_file([1, 0, 2, -1], **options),
         "plain_text/test-00000-of-00001.parquet": hub_file([0], first=5, **options),
     }
+    assert converted(tmp_path / "shown", files | {"assets/x.png": picture_bytes(0)})[1]["val"]
     made, found = converted(tmp_path, files)
     assert made.class_ids == ["zebra", "ant 1", "ant 2"]
     assert found == {"train": ["ant 1", "zebra", "ant 2"], "val": ["zebra"]}
@@ -126,6 +127,10 @@ def test_a_row_group_is_streamed_once(tmp_path, monkeypatch):
             },
             {"train": [IDS[9], IDS[5]], "val": [IDS[5]]},
         ),
+        (
+            {"x/preview.png": picture_bytes(9), "x/train/0.tar": shard([1, 0])},
+            {"train": ["1", "0"]},
+        ),
         ({"x/a.tar": shard([10, 2, None])}, {"train": ["10", "2"]}),
         (
             {
@@ -160,6 +165,8 @@ def test_webdataset_shards(tmp_path, files, expected):
             {"train.parquet": hub_file([0], ["a"]), "val.parquet": hub_file([0], ["b"])},
             "differently",
         ),
+        ({"part-0.tar": shard([None]), "part-1.tar": shard([None])}, r"expected a \.cls"),
+        ({"a.tar": tar_bytes({"0.jpg": b"0", "0.png": b"0", "0.cls": b"0"})}, "are one sample"),
         ({"train.parquet": hub_file([5], ["a"])}, "has the label 5"),
         ({"train.parquet": hub_file([[1, 2]])}, r"train\.parquet: expected one class in each row"),
         ({"train-0000.tar": shard([0, 1])[:2000]}, "cut off"),
