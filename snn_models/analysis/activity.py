@@ -132,7 +132,8 @@ class Activity(Probe):
 
     def _parameters(self) -> dict[str, int]:
         """The number of each layer that has any, or that works."""
-        counts, known = {}, set()
+        counts: dict[str, int] = {}
+        known: set[Tensor] = set()
         for name, module in self._model.named_modules():
             own = set(module.parameters(recurse=False)) - known
             known |= own

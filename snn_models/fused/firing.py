@@ -24,7 +24,7 @@ BACKENDS = {"cpu": ".cpu.firing", "cuda": ".gpu.firing"}
 class Result(NamedTuple):
     output: Tensor
     membrane: Tensor | None
-    count: Tensor | None
+    spikes: Tensor | None  # how many, before the pool
 
 
 def why_plain(dynamics: Dynamics, device: torch.device, dtype: torch.dtype) -> str | None:
@@ -183,7 +183,7 @@ class _Fire(torch.autograd.Function):
         ctx.save_for_backward(current, *layer[1:3], *layer.dynamics[:2], *fired.kept)
         ctx.constants, ctx.settings = layer.dynamics[2:], layer[4:]
         ctx.output = fired.output.shape, fired.output.dtype
-        ctx.mark_non_differentiable(*(t for t in (fired.as_bytes, fired.count) if t is not None))
+        ctx.mark_non_differentiable(*(t for t in (fired.as_bytes, fired.spikes) if t is not None))
         ctx.set_materialize_grads(False)
         return fired[:4]
 

@@ -35,7 +35,7 @@ class Fired(NamedTuple):
     output: Tensor  # in the current's dtype
     as_bytes: Tensor | None  # the same as uint8
     membrane: Tensor | None  # after the last time step
-    count: Tensor | None  # any shape; sums to the number of u[t] > threshold, before the pool
+    spikes: Tensor | None  # any shape; sums to the number of u[t] > threshold, before the pool
     kept: tuple[Tensor | None, ...]  # what `backward` wants beyond the layer
 
 

@@ -68,7 +68,7 @@ def fire(
             with_membrane=carries, with_count=bool(watchers),
         ):  # fmt: skip
             for probe in watchers:
-                probe.fired(neuron, fused.count, current.numel())
+                probe.fired(neuron, fused.spikes, current.numel())
             if carries:
                 leave_state({"mem": fused.membrane})
             return fused.output

@@ -59,7 +59,7 @@ class MultiStep(nn.Sequential):
         return stream(lambda: self._run(frame[:, None])[:, 0], state)
 
     def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
+        part: Any = super().__getitem__(index)
         if isinstance(index, slice):
             part.batch_first = self.batch_first
         return part
@@ -100,7 +100,7 @@ def _takes_indices(network: nn.Sequential) -> bool:
     return isinstance(next(_layers(network))[1], nn.Embedding)
 
 
-def _layers(network: nn.Sequential, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _layers(network: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, layer in network._modules.items():  # `named_children` skips a layer used twice
         if type(layer) in (nn.Sequential, MultiStep) and not is_watched(layer):
             yield from _layers(layer, f"{prefix}{name}.")

@@ -115,7 +115,7 @@ def _borrowed(module: nn.Module, state: State) -> Iterator[State]:
 
 def _places(parts: dict[str, Any]) -> dict[str, tuple[dict[str, Any], str, Any]]:
     """Whatever may be a state: where it is stored, its name there, and its value."""
-    places = {}
+    places: dict[str, Any] = {}
     for path, part in parts.items():
         # A norm's running statistics are no state, and must keep their changes.
         is_foreign = not type(part).__module__.startswith(("snntorch.", "snn_models."))

@@ -52,8 +52,8 @@ def run_torch_layer(name: str, layer: Any, steps: Tensor) -> Tensor:
         return output
     if isinstance(layer, Norm):
         return normalise(layer, steps)
-    if (pool := as_pool(layer)) and (output := pool_alone(pool, steps)) is not None:
-        return output
+    if (pool := as_pool(layer)) and (pooled := pool_alone(pool, steps)) is not None:
+        return pooled
     if isinstance(layer, _InstanceNorm | nn.GroupNorm):  # on a CPU, they misread other strides
         return each_step(lambda rows: row_major(layer(row_major(rows))), steps)
     return each_step(layer, steps)

@@ -106,8 +106,7 @@ def _collate(samples: list[tuple[_Frames, list[Any]]]) -> tuple[_Frames, Tensor 
     values, lengths = [one.values for one in frames], None
     shapes = sorted({tuple(value.shape) for value in values})
     if len(shapes) > 1:
-        has_time = frames[0].plane or len(shapes[0]) == 4
-        if not has_time or len({shape[1:] for shape in shapes}) > 1:
+        if len({shape[1:] for shape in shapes}) > 1:
             raise ValueError(f"a batch's frames may differ in time steps alone, but are {shapes}")
         lengths = torch.tensor([len(value) for value in values])
         values = [_padded(value, shapes[-1][0]) for value in values]

@@ -26,7 +26,8 @@ def works_on(_device: torch.device) -> bool:
 
 def forward(layer: Layer) -> Fired:
     current, dynamics = layer.current, layer.dynamics
-    mean, scale, bias, inverse_spread, samples = 0, 1, 0, None, None
+    mean: Any = 0
+    scale, bias, inverse_spread, samples = 1, 0, None, None
     if layer.norm is not None:
         mean, variance, bias = layer.norm.running_mean, layer.norm.running_var, layer.norm.bias
         if layer.training:

@@ -101,8 +101,8 @@ def _compare_forward(variant: Variant, seed: int) -> Pairs:
         yield from zip(
             ("mean", "variance", "weight", "bias", "size"), found.kept[0], table, strict=True
         )
-    if expected.count is not None:
-        yield "count", found.count.sum(), expected.count
+    if expected.spikes is not None:
+        yield "count", found.spikes.sum(), expected.spikes
     if variant.training:
         for name, values in ours.norm.named_buffers():
             yield name, values, theirs.norm.get_buffer(name)

@@ -32,7 +32,7 @@ def both_ways(backend, layer, grad=None):
         fired = backend.forward(layer._replace(norm=copy.deepcopy(layer.norm)))
         if grad is None:
             grad = torch.arange(fired.output.numel()).sin().view_as(fired.output).to(fired.output)
-        return fired.output, fired.count.sum(), *backend.backward(layer, fired.kept, grad, None)
+        return fired.output, fired.spikes.sum(), *backend.backward(layer, fired.kept, grad, None)
 
 
 def assert_equals_plain(layer, tolerance=1e-4):
