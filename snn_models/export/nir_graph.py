@@ -114,7 +114,7 @@ class Graph:
         """`signal * factor + shift`, with one of each for a channel."""
         if not all(isinstance(n.content, nir.Affine | nir.Conv1d | nir.Conv2d) for n in signal[0]):
             signal = self._identity(signal)
-        nodes = []
+        nodes: list[Node] = []
         for node in signal.nodes:  # new ones, as others may need the old
             weight, bias = (torch.tensor(v) for v in (node.content.weight, node.content.bias))
             weight = (weight.movedim(0, -1) * factor).movedim(-1, 0)
