@@ -35,8 +35,8 @@ PEER_LAYOUTS = ("channels-last", "plain")
 
 def network(layout):
     """Ours, or for a layout SpikingJelly's."""
-    if layout is None:
-        return create_model(NAME)
+    if layout is None:  # with its weights laid out as `train` has them on a GPU
+        return create_model(NAME).to(memory_format=torch.channels_last)
     from spikingjelly.activation_based import neuron, surrogate
 
     def at_rest(inputs, states, step_mode):
@@ -86,7 +86,7 @@ class Ledger(TorchDispatchMode):
 
 def count(layout=None):
     """The ledger of a forward and a backward pass. Weights are bfloat16 in place of autocast."""
-    model, ledger = network(layout).to("meta", memory_format=torch.channels_last), Ledger()
+    model, ledger = network(layout).to("meta"), Ledger()
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             module.bfloat16()
@@ -110,7 +110,7 @@ def count(layout=None):
 
 def measure(layout):
     """Seconds to the first update with nothing built, seconds for a later one, and peak bytes."""
-    os.environ["SJ_PLIF_CUDA_IMPLEMENTATION"] = "triton"
+    os.environ["SJ_PLIF_CUDA_IMPLEMENTATION"] = "triton"  # it raises if it cannot stay on them
     with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
         torch.backends.cudnn.benchmark = True
         frames = (torch.rand(SHAPE, device="cuda") < EVENT_SHARE).byte()
@@ -135,7 +135,7 @@ def measure(layout):
         first, _ = seconds_for(1), seconds_for(2)
         torch.cuda.reset_peak_memory_stats()  # cuDNN's trials are over
         later = statistics.median(seconds_for(5) for _ in range(5))
-        assert layout or gpu.works_on(frames.device), "the kernels failed their check"
+        assert layout or (switch.may_fuse() and gpu.works_on(frames.device)), "no kernels ran"
         return first, later, torch.cuda.max_memory_allocated()
 
 

@@ -1,4 +1,7 @@
-"""Updates and inference beside SpikingJelly and snnTorch, on the GPU if there is one."""
+"""Updates and inference beside SpikingJelly and snnTorch, on the CPU.
+
+On a GPU, SpikingJelly would leave its kernels with these settings: `gpu.py` compares fairly there.
+"""
 
 import itertools
 import multiprocessing
@@ -18,8 +21,6 @@ from snn_models import create_model
 from tonic_esimagenet import ODG, make_path
 from tonic_esimagenet.pictures.decoding import read_picture
 from tonic_esimagenet.pictures.files import find_pictures
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,11 @@ def measure(case, photos, library, setup):
     """Median seconds for a step, and the bytes by which the steps raise the peak of memory."""
     odg = ODG(case.size, path=make_path("odg", case.steps), output="frames")
     files = itertools.islice(itertools.cycle(find_pictures(photos)), case.batch)
-    frames = torch.from_numpy(np.stack([odg(read_picture(file)) for file in files])).to(DEVICE)
-    labels = torch.arange(case.batch, device=DEVICE)
-    torch.backends.cudnn.benchmark = True
+    frames = torch.from_numpy(np.stack([odg(read_picture(file)) for file in files]))
+    labels = torch.arange(case.batch)
     ours = library == "ours"
     model = create_model(case.name) if ours else PeerResNet(library, case.name, setup != "plain")
-    model.to(DEVICE).train(case.training)
+    model.train(case.training)
     if not (ours or case.training):
         model.fold_norms()
         if setup != "compiled":  # which freezes and repacks the weights itself
@@ -55,12 +55,11 @@ def measure(case, photos, library, setup):
     torch._inductor.config.freezing = not case.training
     forward = torch.compile(model) if setup == "compiled" else model
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    on_gpu = DEVICE == "cuda"
-    before, times = torch.cuda.memory_allocated() if on_gpu else memory("VmRSS"), []
+    before, times = memory("VmRSS"), []
     while len(times) < 5 or sum(times[2:]) < 2:
         start = time.perf_counter()
         with (
-            torch.autocast(DEVICE, torch.bfloat16, case.half),
+            torch.autocast("cpu", torch.bfloat16, case.half),
             torch.set_grad_enabled(case.training),
         ):
             loss = functional.cross_entropy(forward(frames), labels)
@@ -70,10 +69,8 @@ def measure(case, photos, library, setup):
             optimizer.zero_grad()
         if not ours:
             model.reset()
-        loss.item()  # waits for a GPU
         times.append(time.perf_counter() - start)
-    peak = torch.cuda.max_memory_allocated() if on_gpu else memory("VmHWM")
-    return statistics.median(times[2:]), peak - before
+    return statistics.median(times[2:]), memory("VmHWM") - before
 
 
 def in_new_process(*arguments):
