@@ -67,6 +67,11 @@ def _is_sound(compare: Callable[..., Pairs], variant: Variant, *options: bool) -
     """Builds the variant's kernels, and holds them to the definition on a small example."""
     if not works_on(variant.device):
         return False
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(
+            "the Triton kernels are checked at their first use, which waits for the GPU: "
+            "run the same work once before you capture it as a CUDA graph"
+        )
     try:
         with torch.no_grad():
             for seed in range(EXAMPLES):

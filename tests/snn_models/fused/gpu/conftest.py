@@ -29,10 +29,15 @@ def interpreter():
 
 
 @pytest.fixture(params=["interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, unchecked):
+def checked_device(request, as_gpu):
     if request.param == "interpreter":
         request.getfixturevalue("interpreter")
         return torch.device("cpu")
     if not torch.cuda.is_available():
         pytest.skip("no GPU")
     return torch.device("cuda", torch.cuda.device_count() - 1)  # not the current one, if it can
+
+
+@pytest.fixture
+def device(checked_device, unchecked):
+    return checked_device

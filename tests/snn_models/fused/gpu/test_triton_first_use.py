@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 import torch
-from firing_checks import check_firing, firing_cases
+from firing_checks import Case, check_firing, firing_cases
 from hypothesis import HealthCheck, given, settings
 from torch import nn
 
@@ -53,6 +53,21 @@ def test_triton_stand_in_equals_the_definition(as_gpu, monkeypatch, case):
     monkeypatch.setattr(gpu, "_passes", lambda device: "unused")
     monkeypatch.setattr(gpu, "_is_sound", lambda *_: False)
     check_firing(case)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(dtype=torch.bfloat16, shortcut=True, pool=Pool(3, 2, 1)),
+        Case(kind="relu", dtype=torch.float16, norm=None, pool=Pool(2, 2)),
+        Case(kind="liaf", norm="eval", pool=Pool(2, 2, average=True)),
+        Case(kind="leaky", reset="subtract", reset_delay=False, by_channel=True, streams=True),
+    ],
+    ids=lambda case: case.kind,
+)
+def test_triton_check_does_not_take_rounding_for_a_fault(checked_device, case):
+    check_firing(case._replace(shape=(2, 2, 2, 4, 4)), checked_device)
+    assert gpu.works_on(checked_device)
 
 
 def test_triton_check_passes_once_and_leaves_no_trace(passes):
@@ -114,6 +129,14 @@ def test_triton_is_not_given_up_for_want_of_memory(passes, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
         patch.setattr(passes, "launch", launch)
+        assert_learns_as_plain_torch()
+    assert gpu.works_on(CPU)
+
+
+def test_triton_is_not_given_up_for_a_graph_captured_too_soon(passes, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="before you capture"):
+        patch.setattr(torch.cuda, "is_initialized", lambda: True)
+        patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
         assert_learns_as_plain_torch()
     assert gpu.works_on(CPU)
 
