@@ -15,9 +15,10 @@ test: .venv/ready
 	$(BIN)/mypy
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist loadfile
 
+# A warning from a library on the GPU must not stop the run. Leaving our kernels must.
 test-gpu: .venv/ready .venv/peers
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
-	$(BIN)/pytest -q -m gpu
+	$(BIN)/pytest -q -m gpu -W default -W "error:the Triton kernels"
 	$(BIN)/python benchmarks/gpu.py
 
 benchmark: .venv/ready .venv/peers

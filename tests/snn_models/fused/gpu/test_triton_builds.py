@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from snn_models import create_model
+from snn_models.analysis.activity import Activity
 from snn_models.functional.steps import Pool
 from snn_models.fused.gpu import firing as gpu
 from snn_models.fused.gpu.variants import Variant
@@ -75,7 +76,10 @@ def test_triton_builds_few_kernels_for_a_resnet_and_none_for_new_shapes(
         update(1, 8, 2, 16, 16)
         built = len(kernels)
         update(2, 3, 2, 7, 9)
-    assert len(kernels) == built <= 12
+        assert len(kernels) == built <= 12
+        with torch.no_grad(), torch.autocast("cpu", BRAIN), Activity(model.eval()):  # validation
+            model(torch.zeros(1, 8, 2, 16, 16))
+    assert built < len(kernels) <= built + 4
     for kernel in kernels:
         assert_well_built(kernel, tmp_path)
 

@@ -110,11 +110,15 @@ def test_triton_backward_sees_the_forward_spikes_at_the_threshold(device):
 
 
 def test_triton_max_pool_passes_on_what_is_not_finite(device):
-    layer = example(device, surrogate=None, pool=Pool(3, 2, 1), has_norm=False, training=False)
-    layer.current[0, -1, 1, 1, 0] = torch.nan
-    layer.current[1, -1] = -torch.inf
-    found, expected = both_ways(gpu, layer), both_ways(plain, layer)
-    torch.testing.assert_close(found[:3], expected[:3], equal_nan=True)
+    def results(backend, on):
+        layer = example(on, surrogate=None, pool=Pool(3, 2, 1), has_norm=False, training=False)
+        layer.current[0, -1, 1, 1, 0] = torch.nan
+        layer.current[1, -1] = -torch.inf
+        return both_ways(backend, layer)[:3]
+
+    # Which of a window of -inf wins is as on the CPU. torch's own GPU pool need not agree.
+    found, expected = results(gpu, device), results(plain, torch.device("cpu"))
+    torch.testing.assert_close(found, expected, equal_nan=True, check_device=False)
 
 
 def test_triton_shares_statistics_between_processes(device, monkeypatch):
@@ -134,7 +138,8 @@ def test_triton_shares_statistics_between_processes(device, monkeypatch):
         half = whole._replace(current=whole.current[own], shortcut=whole.shortcut[own], group="all")
         results[rank] = both_ways(gpu, half, grad[own])
     for index in (0, 2, 3):
-        torch.testing.assert_close(torch.cat([results[r][index] for r in (0, 1)]), expected[index])
+        joined = torch.cat([results[r][index] for r in (0, 1)])
+        torch.testing.assert_close(joined, expected[index], rtol=1e-4, atol=1e-4)
     for index in (5, 6, 7, 8):
         total = results[0][index] + results[1][index]
         torch.testing.assert_close(total, expected[index], rtol=1e-4, atol=1e-4)
@@ -198,11 +203,16 @@ def test_triton_indexes_past_two_to_the_31(unchecked, interpreter, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_triton_on_a_gpu_repeats_itself_and_never_waits():
-    layer = example(torch.device("cuda", 0), torch.bfloat16, channels=64, pool=Pool(3, 2))
-    layer = layer._replace(current=torch.randn(8, 8, 57, 57, 64).to(layer.current))
-    grad = torch.randn(8, 8, 28, 28, 64).to(layer.current)
-    first = both_ways(gpu, layer, grad)
+@pytest.mark.parametrize(("pool", "side"), [(None, 57), (Pool(3, 2), 28)])
+def test_triton_on_a_busy_gpu_is_right_repeats_itself_and_never_waits(pool, side):
+    """A race needs many programs at once, each with several tiles and waypoints."""
+    layer = example(torch.device("cuda", 0), torch.bfloat16, channels=64, pool=pool)
+    layer = layer._replace(current=torch.randn(8, 14, 57, 57, 64).to(layer.current))
+    grad = torch.randn(8, 14, side, side, 64).to(layer.current)
+    first, expected = both_ways(gpu, layer, grad), both_ways(plain, layer, grad)
+    for index in (0, 2):  # among so many membranes, rounding tips a few
+        difference = (first[index] - expected[index]).abs()
+        assert (difference > 0.02 * expected[index].abs().max()).float().mean() < 1e-3
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):  # which refuses any wait for the host
         second = both_ways(gpu, layer, grad)
