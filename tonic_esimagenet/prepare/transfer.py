@@ -27,6 +27,10 @@ _BAD_ADDRESS = ValueError  # as requests' MissingSchema, InvalidSchema and Inval
 _BROKEN_OFF = (TimeoutError, ConnectionResetError, ssl.SSLEOFError)
 
 
+class _NoVolumeError(requests.RequestException):
+    """A page in place of the file: a busy server's, or one at a wrong address."""
+
+
 def partial_path(path: Path) -> Path:
     return path.with_name(path.name + PARTIAL_SUFFIX)
 
@@ -91,7 +95,7 @@ class Fetcher:
         if isinstance(error, _BAD_ADDRESS) or _any_is(reasons, ssl.SSLCertVerificationError):
             return True
         is_passing = self.has_answered or _any_is(reasons, _BROKEN_OFF)
-        return isinstance(error, requests.ConnectionError) and not is_passing
+        return isinstance(error, requests.ConnectionError | _NoVolumeError) and not is_passing
 
 
 def _any_is(errors: list[BaseException], kinds: type | tuple[type, ...]) -> bool:
@@ -121,7 +125,7 @@ def _fetch_rest(url: str, path: Path, held: int, progress: bool) -> None:
         first = next(blocks, b"")
         if start == 0 and not (first and _RAR_SIGNATURE.startswith(first[:6])):
             kind = response.headers.get("Content-Type", "something else")
-            raise requests.RequestException(f"the server sent {kind}, not a RAR volume")
+            raise _NoVolumeError(f"the server sent {kind}, not a RAR volume")
         length = response.headers.get("Content-Length", "")
         total = start + int(length) if length.isdecimal() else None
         bar = Progress(path.name, total, progress, initial=start, unit="B", unit_scale=True)

@@ -144,6 +144,13 @@ def test_a_bad_address_fails_at_once(tmp_path, pauses, form):
     assert not pauses
 
 
+def test_an_address_that_gives_only_a_page_fails_at_once(tmp_path, server, pauses):
+    server.lasting_fault = "html"
+    with pytest.raises(ConnectionError, match="text/html, not a RAR"):
+        download(tmp_path, mirror=server.url)
+    assert not pauses
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_a_bad_certificate_fails_at_once(tmp_path, pauses):
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key -out cert"
