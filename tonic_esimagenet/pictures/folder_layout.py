@@ -67,7 +67,8 @@ class FolderLayout:
         """Take in a split's folder or tar, or for "" the whole source. Gives whether it is used."""
         classes, loose = look_into(place, self._base, self.skipped)
         known = self.splits.get("train", {})
-        check_spelling(place, classes, known)
+        if known:  # training's own folders may well be a and A
+            check_spelling(place, classes, known)
         folders = class_folders(place) if place.is_dir() else {}
         filled = [id_ for id_ in classes if id_ not in folders or first_data_file(folders[id_])]
         containers = [id_ for id_ in filled if _CONTAINER.fullmatch(id_) and id_ not in known]
@@ -101,17 +102,24 @@ class FolderLayout:
                 "name its folders as in the training split, or give --val-labels"
             )
         tables = find_tables(self._way_to(place))
-        if _PLAIN_CONTAINERS & set(map(str.lower, containers)) and (
-            len(classes) > 1 or tables or any(p.suffix in _OTHER_TABLES for p in place.iterdir())
+        if (
+            place.is_dir()
+            and _PLAIN_CONTAINERS & set(map(str.lower, containers))
+            and (
+                len(classes) > 1
+                or tables
+                or any(e.name.endswith(_OTHER_TABLES) for e in visible_entries(place))
+            )
         ):
             raise NoLabelsError(
                 f"{place} holds {some(classes)}, which look like parts of a dataset and not like "
                 "classes: expected class folders such as cat/001.jpg, or a CSV of names and labels"
             )
-        if not split and folders:
-            check_not_datasets(place)
+        if folders:
+            check_not_datasets(place, bool(split))
         if len(filled) > 1 and not known:
-            check_folders_agree(tables, classes[filled[0]](), classes)
+            for files in (classes[filled[0]](), loose):
+                check_folders_agree(tables if files else [], files, classes)
         if classes:
             self.splits["train" if split in ("", "train") else "val"] = classes
             for file in loose:
@@ -169,9 +177,9 @@ class FolderLayout:
         by_class: dict[str, list[SourceFile]] = {}
         for picture, class_id in labelled:
             by_class.setdefault(class_id, []).append(picture)
-        known = self.splits.get("train") or {id_.casefold(): id_ for id_ in by_class}.values()
-        check_spelling(place, by_class, set(known))
-        if not by_class.keys() & set(known) and set(known) - set(imagenet_ids()):
+        known = self.splits.get("train", {}).keys()
+        check_spelling(place, by_class, known)
+        if not by_class.keys() & known and known - set(imagenet_ids()):
             raise ValueError(
                 f"{place} has none of the training classes for its {split} pictures, but "
                 f"{some(by_class)}: write the labels as in the training split"

@@ -87,16 +87,14 @@ class Listed:
 def check_folders_agree(
     tables: Iterable[Path], files: Iterable[SourceFile], folders: Collection[str]
 ) -> None:
-    """Refuse a table that gives several labels to `files`, which are those of one class folder."""
+    """Refuse a table that gives several labels to `files`, which lie in one folder."""
     names = None
     for path in tables:
         names = names or [file.name for file in files]
         labels = set()
         with suppress(ValueError):  # a table beside class folders need not be about labels
-            rows = read_table(path, names, folders, headed="label" not in path.name.lower())
-            matched = match_rows([row for row in rows if row.label], names)
-            if 2 * sum(map(bool, matched)) > len(names):  # and not a list of the classes
-                labels = {row.label for row in matched if row}
+            rows = [row for row in read_table(path, names, folders, headed=True) if row.label]
+            labels = {row.label for row in match_rows(rows, names) if row}
         if len(labels) > 1 and not labels & set(folders):
             raise ValueError(
                 f"{path} has the classes {some(sorted(labels))}, and the folders are "

@@ -1,5 +1,6 @@
 """Layouts that would give wrong classes, and messages that say what was found instead."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -15,6 +16,7 @@ EXPECTED = (
     "names and labels; WebDataset shards; or the Hugging Face hub's parquet files"
 )
 _PACKED = (".zip", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar")
+_NO_CLASS = re.compile(r"data(set)?|(part|batch|fold)[_ -]?\d+", re.IGNORECASE)
 _COUNTED_FILES = 10_000
 
 
@@ -43,27 +45,27 @@ def nothing_found(path: Path, wanted: str = "pictures in class folders") -> File
     return FileNotFoundError(f"{path} has no {wanted}, and {files}; {remedy}")
 
 
-def check_not_datasets(root: Path) -> None:
-    """Refuse folders that each hold splits, or the same folders: they are no classes."""
+def check_not_datasets(root: Path, is_split: bool) -> None:
+    """Refuse folders that hold splits or classes. In a split, classes may have the same folders."""
     folders = class_folders(root)
     nested = {name: path for name, path in folders.items() if not loose_picture(path)}
     inside = {name: class_folders(path).keys() for name, path in nested.items()}
     for name, path in nested.items():
-        if places := split_places(path):
+        if not is_split and (places := split_places(path)):
             splits = some(place.name for place in places.values())
             raise ValueError(
                 f"{root} holds {some(folders)}, and {name} has {splits}: "
                 "name the one folder that holds the splits, as in train/cat/001.jpg"
             )
         is_copy = inside[name] <= folders.keys()
-        if len(inside[name]) > 1 and (is_copy or name.lower() in ("data", "dataset")):
+        if len(inside[name]) > 1 and (is_copy or _NO_CLASS.fullmatch(name)):
             raise ValueError(
                 f"{root} holds {some(folders)}, and {name} looks like a whole dataset, with "
                 f"{some(inside[name])}: give it as the source, or move it away"
             )
     widest = max(inside.values(), key=len, default=set[str]())
     alike = [name for name, names in inside.items() if len(names) > 1 and names <= widest]
-    if len(alike) > 1:
+    if len(alike) > 1 and not is_split:
         raise ValueError(
             f"{root} holds {some(alike)}, each with {some(inside[alike[0]])}, so either may be the "
             "classes: name one of the first as the source, or call them train and val; if they are "
@@ -72,7 +74,12 @@ def check_not_datasets(root: Path) -> None:
 
 
 def check_spelling(place: Path, class_ids: Iterable[str], known: Collection[str]) -> None:
-    spelt = {name.casefold(): name for name in known}
+    """Refuse a class that is a `known` one but for case, spaces or zeros, or else another one."""
+    spelt = {_plain(name): name for name in known}
     for name in class_ids:
-        if name not in known and (twin := spelt.get(name.casefold())):
+        if name not in known and (twin := spelt.setdefault(_plain(name), name)) != name:
             raise ValueError(f"{place} has the class {name!r}, which training spells {twin!r}")
+
+
+def _plain(name: str) -> str:
+    return name.lstrip("0") if name.isdecimal() else " ".join(name.casefold().split())

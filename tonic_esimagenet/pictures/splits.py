@@ -63,7 +63,7 @@ def split_places(root: Path) -> dict[str, Path]:
 
 
 def _words(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=T[er]|Val)", " ", name).lower()  # as in carsTrain
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()  # as in trainLabels
 
 
 def _other_words(path: Path) -> tuple[str, ...]:

@@ -19,9 +19,10 @@ _LABEL_HEADS = (
 )  # fmt: skip
 _SPLIT_HEADS = ("split", "set", "subset", "dataset", "usage", "partition")
 _OTHER_HEADS = ("text", "caption", "prompt", "url", "description", *_SPLIT_HEADS)
-_NO_LABELS = {"", "-1", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"}
+_NO_LABELS = {"", "-1", "NA", "N/A", "n/a", "nan", "NaN", "NULL", "null"}
 _FIRST_LINES = 100  # which show the separator, and hold the first picture
 _PICTURE_HEAD = re.compile("file|path|image|img|pic|photo")
+_FORMULA_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")
 _BOXES = re.compile(r"(?= -?\d+ -?\d+( |$))")
 
 Line = tuple[int, list[str]]
@@ -48,7 +49,7 @@ def read_table(
 ) -> list[Row]:
     """The rows of a table, or none if it is not about pictures such as `names`.
 
-    `known` are the classes to expect. With `headed`, only a column headed as labels counts.
+    `known` are the classes to expect. With `headed`, the header or the file must say "label".
     """
     stems, lines, above = {name_keys(name)[-1] for name in names}, _lines(path), list[str]()
     for first in islice(lines, _FIRST_LINES):
@@ -62,10 +63,12 @@ def read_table(
     if sum(map(bool, above)) < 2 and not set(heads) & {*_NAME_HEADS, *_LABEL_HEADS}:
         above = heads = []  # a title, and no header
     found = [heads.index(head) for head in _LABEL_HEADS if head in heads]
+    is_numbered = _cell(cells, name_at).isdecimal()  # as a list of the classes is too
+    headed &= is_numbered or "label" not in path.name.lower()
     if not found and (headed or (len(cells) == 1 and len(above) <= 1)):
         return []
     body = [first, *(line for line in lines if line[1] != above)]  # joined tables repeat the header
-    if cells[name_at:] and cells[name_at].isdecimal():
+    if is_numbered:
         name_at = _numbered_column(path, body, heads, stems, name_at)
     split_at = _split_column(path, body, above, [name_at, *found])
     others = [
@@ -190,11 +193,9 @@ def _name_column(cells: list[str], heads: list[str], stems: set[str]) -> int | N
 def _label(cell: str, known: Collection[str]) -> str:
     if cell in known:
         return cell
-    if match := re.match(
-        r"n\d{8}(?= )|\d+(?=[.,]0+$)", cell
-    ):  # Kaggle's boxes; a spreadsheet's 3.0
+    if match := re.match(r"n\d{8}(?= )|\d+(?=[.,]0+$)", cell):  # Kaggle's boxes; Excel's 3.0
         return match[0]
     for match in reversed(list(_BOXES.finditer(cell[:200]))):
         if (head := cell[: match.start()]) in known or head.isdecimal():
             return head
-    return "" if cell in _NO_LABELS else cell
+    return "" if cell in _NO_LABELS or _FORMULA_ERROR.fullmatch(cell) else cell

@@ -141,6 +141,11 @@ LAYOUTS = {
         | {"train.txt": "cat/1.png 1\ndog/1.png 0", "val.txt": "c.png 1\nd.png 0"},
         BOTH,
     ),
+    "tables without a gap": (flat("x") | {"trainLabels.csv": AB, "testLabels.csv": CD}, BOTH),
+    "a list of the classes": (
+        flat("0", "01") | flat("1", "0", 3) | {"labels.txt": "0 cat\n1 dog"},
+        {"train": {1: "0", 2: "0", 3: "1"}},
+    ),
     "a title": (flat("x", "ab") | {"x.csv": "My pets,\n\n" + AB}, TRAIN),
     "classes like containers": (
         {"fake_images/a.png": 1, "real_images/b.png": 2, "x.csv": AB},
@@ -175,6 +180,12 @@ def test_layouts(tmp_path, layout):
         (flat("x") | {"x.csv": "f,label,is_valid\na,cat,False\nb,dog,True"}, "'is_valid' may"),
         (flat("x") | {"x.csv": "f,label,split\na,cat,0\nb,dog,1"}, "'split' may hold"),
         (flat("x") | {"x/a.bmp": 9, "x.csv": "a,cat\nb,dog"}, "x/a.bmp or x/a.png"),
+        (pets("train") | pets("train/more"), "more looks like a whole dataset"),
+        (pets("train/part1") | pets("train/part2"), "part1 looks like a whole dataset"),
+        (flat(".", "ab") | flat("x", "c") | flat("y", "d") | {"labels.csv": AB}, "move the table"),
+        (flat("x") | {"x.csv": "a.png,cat\nb.png,#REF!"}, "line 2: expected a name and a class"),
+        (flat("x") | {"x.csv": "a.png,1\nb.png,01"}, "spells"),
+        (flat("x") | {"x.csv": "a.png,big cat\nb.png,big\xa0cat".encode()}, "spells"),
         (pets("a/train") | pets("b/train"), "a has train"),
         (pets("train_1") | pets("train_2"), "both train_1 and train_2"),
         (flat("images") | flat("masks"), "images, masks, which look like parts"),
@@ -309,7 +320,12 @@ def test_a_tables_numbers_are_its_classes_in_their_order(tmp_path):
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.from_regex(r'[a-z][a-z ,;"]{0,6}[xyz]', fullmatch=True), min_size=4, max_size=4),
+    st.lists(
+        st.from_regex(r'[a-z][a-z ,;"]{0,6}[xyz]', fullmatch=True),
+        min_size=4,
+        max_size=4,
+        unique_by=lambda name: tuple(name.split()),
+    ),
     st.sampled_from(",;\t"),
     st.booleans(),
 )
