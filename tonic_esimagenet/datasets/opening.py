@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..odg.transform import ODG
-from ..pictures.files import FileList, file_on_disk
+from ..pictures.files import FileList, file_on_disk, folder_files
 from ..pictures.labels import NoLabelsError
 from ..pictures.layouts import Source
 from ..pictures.unlabelled import all_pictures, is_archive_name
@@ -88,6 +88,6 @@ def _folder_parts(path: Path, split: str | None, sample_file: SampleFiles) -> li
     try:
         return [FileList(all_pictures(path, split))]
     except FileNotFoundError:
-        if not (files := sorted(path.rglob("[!.]*.npz"))):
+        if not (files := [f for f in folder_files(path, "") if f.name.endswith(".npz")]):
             raise
-    return list(map(sample_file, files))
+    return [sample_file(Path(file.path)) for file in files]

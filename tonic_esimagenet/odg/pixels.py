@@ -22,9 +22,7 @@ _METADATA = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")
 def orientation(image: Image.Image) -> int:
     """Load the image, and give its EXIF orientation: 1, as stored, if that cannot be read."""
     if not isinstance(image.info.get("xmp", b""), bytes):
-        image.info["xmp"] = (
-            b""  # some versions of Pillow open such a TIFF, and then fail to load it
-        )
+        image.info["xmp"] = b""  # some versions of Pillow open such a TIFF, but fail to load it
     image.load()  # first, because Pillow turns a TIFF upright itself as it loads
     try:
         value = image.getexif().get(_Tag.Orientation)

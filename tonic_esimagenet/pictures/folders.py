@@ -30,9 +30,8 @@ def is_hidden(name: str) -> bool:
 
 
 def is_picture_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in _suffixes(len(Image.EXTENSION)) and not is_hidden(
-        name
-    )
+    suffix = name[name.rfind(".") :].lower()
+    return suffix in _suffixes(len(Image.EXTENSION)) and not is_hidden(name)
 
 
 @cache

@@ -79,6 +79,8 @@ def _reading(name: str) -> Iterator[None]:
     except (pa.ArrowException, OSError, StopIteration) as error:
         _group_reader.cache_clear()
         raise DamagedFileError(f"{name}: cut off, corrupt or no parquet file ({error})") from error
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from error
 
 
 def _open(path: str) -> Any:
@@ -113,13 +115,13 @@ def _label_column(file: Any) -> tuple[str | None, list[str] | None]:
 
 
 def parquet_class_names(shard: SourceFile) -> list[str] | None:
-    with _reading(shard.name), _named(shard), _open(shard.path) as file:
+    with _reading(shard.name), _open(shard.path) as file:
         return _label_column(file)[1]
 
 
 def parquet_pictures(shard: SourceFile) -> Iterator[tuple[SourceFile, str]]:
     """Each row's picture and label, which is "" for none. No picture is read for this."""
-    with _reading(shard.name), _named(shard), _open(shard.path) as file:
+    with _reading(shard.name), _open(shard.path) as file:
         pictures, (labels, _), number = _picture_column(file), _label_column(file), 0
         columns = [f"{pictures}.path", *filter(None, [labels])]
         for group in range(file.num_row_groups):
@@ -135,13 +137,3 @@ def parquet_pictures(shard: SourceFile) -> Iterator[tuple[SourceFile, str]]:
                 label = "" if label in (None, -1) else str(label)
                 yield ParquetPicture(f"{shard.name}/{name}", *place), label
                 number += 1
-
-
-@contextmanager
-def _named(shard: SourceFile) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error, pa.ArrowException):
-            raise
-        raise ValueError(f"{shard.name}: {error}") from error

@@ -126,9 +126,8 @@ class Shards:
                 "file beside each picture of a tar, or a column 'label' in a parquet file"
             )
         for shard in chain(*groups.values()):
-            self.skipped.append(
-                Skipped(shard.name, "a shard beside the splits, or unlabelled", False)
-            )
+            reason = "a shard beside the splits, or unlabelled"
+            self.skipped.append(Skipped(shard.name, reason, False))
         self._ids = self._class_ids(root, used)
         self.class_ids = list(self._ids.values())
 
@@ -181,19 +180,12 @@ class Shards:
             is_imagenet = all(hints == {imagenet.get(n)} for n, hints in self._hints.items())
         else:
             name = f"{root.name}/{shards[0].name}".lower()
-            is_imagenet = bool(re.search(r"imagenet.?1k", name)) or (
-                len(self._labels) == len(imagenet)
-                and (
-                    bool(re.search("imagenet|ilsvrc", name))
-                    or self._first_picture_label is not None
-                )
-            )
+            is_named = re.search("imagenet|ilsvrc", name) or self._first_picture_label is not None
+            is_whole = len(self._labels) == len(imagenet)
+            is_imagenet = bool(re.search(r"imagenet.?1k", name) or (is_named and is_whole))
         hinted = {label: min(hints) for label, hints in self._hints.items() if len(hints) == 1}
-        if (
-            is_imagenet
-            and self._labels <= imagenet.keys()
-            and self._first_picture_label in (None, "65")
-        ):
+        is_usual = self._labels <= imagenet.keys() and self._first_picture_label in (None, "65")
+        if is_imagenet and is_usual:
             classes = {label: imagenet[label] for label in self._labels}
         elif len(set(hinted.values())) == len(self._labels):
             classes = hinted

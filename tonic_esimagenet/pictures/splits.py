@@ -50,15 +50,10 @@ def split_places(root: Path) -> dict[str, Path]:
                 f"{root} has both {rivals[0].name} and {rivals[1].name}: name one of them {split}"
             )
         if rivals:
-            inside = (
-                visible_entries(rivals[0])
-                if rivals[0].is_dir() and not loose_picture(rivals[0])
-                else []
-            )
-            is_alone = (
-                len(inside) == 1 and is_tar_name(inside[0].name) and split_named(inside[0].name)
-            )
-            places[split] = Path(inside[0].path) if is_alone else rivals[0]
+            is_listed = rivals[0].is_dir() and not loose_picture(rivals[0])
+            inside = [Path(entry) for entry in visible_entries(rivals[0])] if is_listed else []
+            is_alone = len(inside) == 1 and is_tar_name(inside[0].name)
+            places[split] = inside[0] if is_alone and split_named(inside[0].name) else rivals[0]
     return places
 
 
