@@ -57,7 +57,7 @@ def check_not_datasets(root: Path, is_split: bool) -> None:
                 f"{root} holds {some(folders)}, and {name} has {splits}: "
                 "name the one folder that holds the splits, as in train/cat/001.jpg"
             )
-        is_copy = inside[name] <= folders.keys()
+        is_copy = inside[name] <= folders.keys() - nested.keys()
         if len(inside[name]) > 1 and (is_copy or _NO_CLASS.fullmatch(name)):
             raise ValueError(
                 f"{root} holds {some(folders)}, and {name} looks like a whole dataset, with "

@@ -146,6 +146,10 @@ LAYOUTS = {
         flat("0", "01") | flat("1", "0", 3) | {"labels.txt": "0 cat\n1 dog"},
         {"train": {1: "0", 2: "0", 3: "1"}},
     ),
+    "numbered folders in numbered classes": (
+        {f"train/{a}/{b}/x.png": a + 2 * b for a in (0, 1) for b in (0, 1)},
+        {"train": {0: "0", 1: "1", 2: "0", 3: "1"}},
+    ),
     "a title": (flat("x", "ab") | {"x.csv": "My pets,\n\n" + AB}, TRAIN),
     "classes like containers": (
         {"fake_images/a.png": 1, "real_images/b.png": 2, "x.csv": AB},
@@ -163,7 +167,7 @@ LAYOUTS = {
 def test_layouts(tmp_path, layout):
     files, expected = LAYOUTS[layout]
     assert read(tmp_path, files) == expected
-    assert PictureFolder(tmp_path).class_ids == sorted(expected["train"].values())
+    assert PictureFolder(tmp_path).class_ids == sorted(set(expected["train"].values()))
 
 
 @pytest.mark.parametrize(
