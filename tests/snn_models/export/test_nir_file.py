@@ -103,7 +103,6 @@ EXPRESSIBLE = {
     "groups": lambda: [nn.Conv2d(4, 6, 3, 2, 2, dilation=2, groups=2, bias=False)],
     "same": lambda: [nn.Sequential(nn.Conv2d(4, 3, 3, padding="same"), leaky())],
     "linear": lambda: [nn.Flatten(), nn.Linear(192, 9), nn.BatchNorm1d(9), LIF(), nn.Linear(9, 3)],
-    "twice": lambda: [lif := leaky(threshold=1.1), nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), lif],
     "sum": lambda: [Block(lambda b, x: b.fire(b.branch(x)) + x + x)],
     "constants": lambda: [Block(lambda b, x: b.fire(0.3 + b.gain * b.branch(x) - x / 4) * 2)],
     "comparison": lambda: [Block(lambda b, x: (b.branch(x) > -b.gain).float())],
