@@ -118,8 +118,8 @@ class FolderLayout:
         if folders:
             check_not_datasets(place, bool(split))
         if len(filled) > 1 and not known:
-            for files in (classes[filled[0]](), loose):
-                check_folders_agree(tables if files else [], files, classes)
+            for part in (classes[filled[0]](), loose):
+                check_folders_agree(tables if part else [], part, classes)
         if classes:
             self.splits["train" if split in ("", "train") else "val"] = classes
             for file in loose:
