@@ -192,6 +192,11 @@ def test_tonics_frames_train_with_an_empty_recording_among_them(transform, tmp_p
     assert network.classes == ["top", "next", "unused"]
 
 
+def test_an_audio_sensors_frames_may_vary_in_length(tmp_path):
+    sounds = [(x.reshape(len(x), 1, 60), y) for x, y in recordings(16, steps=(3, 5, 4))]
+    assert train({"train": sounds}, Stepped(), tmp_path, **FAST)["train"]["top1"] == 1
+
+
 def test_names_go_with_the_labels_that_a_target_transform_replaces(tmp_path):
     network, data = small_network(), Camera(framed(n_time_bins=3), lambda label: 1 - label)
     train({"train": data}, network, tmp_path, **FAST | {"epochs": 1})
