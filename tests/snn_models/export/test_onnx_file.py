@@ -52,9 +52,14 @@ class Turned(nn.Module):
         return (3 * turned).to(torch.int32).to(torch.float32) / 2
 
 
+def test_moves_that_change_something_are_kept(tmp_path):
+    model = MultiStep(nn.Conv2d(2, 4, 3), Turned(), LIF())
+    check_steps(model, events(3, 3, 2, 5, 6), tmp_path / "net.onnx")
+
+
 def test_neurons_of_every_kind_step_in_onnx_runtime(tmp_path):
     model = MultiStep(
-        nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), Turned(), snntorch.Leaky(0.9),
+        nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), snntorch.Leaky(0.9),
         nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), LIAF(torch.rand(4, 1, 1)), nn.AvgPool2d(2, 1),
         nn.Flatten(), nn.Dropout(), nn.BatchNorm1d(24),
         snntorch.Synaptic(0.7, 0.8, reset_delay=False), nn.BatchNorm1d(24),
