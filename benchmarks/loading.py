@@ -11,7 +11,7 @@ from timing import best_times, class_folders
 from torch.utils.data import DataLoader
 
 import tonic_esimagenet as es
-from snn_models.training.loading import Loader
+from snn_models.training.data.loading import Loader
 from tonic_esimagenet.pictures.files import find_pictures
 
 BATCH = 32

@@ -23,7 +23,7 @@ def python(code, **options):
     [
         ("import tonic_esimagenet.commands, snn_models.commands", {"numpy", "torch"}),
         ("from tonic_esimagenet import ODG, convert, plots, RandomFlip", {"torch", "snn_models"}),
-        ("from snn_models import create_model, load_checkpoint, count_cost", {"tonic_esimagenet"}),
+        ("from snn_models import create_model, MultiStep, count_cost", {"tonic_esimagenet"}),
     ],
 )
 def test_imports_run_one_way(statement, unwanted):

@@ -12,11 +12,11 @@ import torch
 from training_fixtures import recordings, small_network, stored
 
 from snn_models import Recipe, create_model, evaluate, load_checkpoint, train
-from snn_models.training.classifier import Classifier
-from snn_models.training.hardware import connect
+from snn_models.training.data.loading import Batch
 from snn_models.training.learner import Learner
-from snn_models.training.loading import Batch
+from snn_models.training.network.classifier import Classifier
 from snn_models.training.objective import Objective
+from snn_models.training.process.hardware import connect
 
 CASES = {
     "fused": ("liaf_resnet18", torch.float32),

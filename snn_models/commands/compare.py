@@ -21,8 +21,8 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..training.comparison import compare
-    from ..training.tables import write_text
+    from ..training.results.comparison import compare
+    from ..training.results.tables import write_text
 
     comparison = compare(arguments.folders)
     print(json.dumps(comparison.summary()) if arguments.json else comparison)
@@ -33,6 +33,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from tonic_esimagenet.plots import save_figure
 
-        from ..training.plots.curves import plot_learning_curves
+        from ..training.results.plots.curves import plot_learning_curves
 
         save_figure(plot_learning_curves(comparison), arguments.plot)

@@ -36,7 +36,7 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..training.tables import as_text
+    from ..training.results.tables import as_text
 
     assumed = given(arguments, "firing_rate", "size", "steps")
     if not (arguments.name or arguments.folder):
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from tonic_esimagenet.plots import save_figure
 
-        from ..training.plots.activity import plot_cost
+        from ..training.results.plots.activity import plot_cost
 
         save_figure(plot_cost(cost), arguments.plot)
 
@@ -70,7 +70,7 @@ def _assumed(arguments: argparse.Namespace, options: dict[str, Any]) -> tuple[An
 
     from ..analysis.cost import WORST_FIRING_RATE, count_cost
     from ..networks.factory import create_model
-    from ..training.trial import open_network
+    from ..training.results.trial import open_network
 
     model, known = open_network(arguments.folder or create_model(arguments.name), arguments.neuron)
     _check_name(arguments, model)
@@ -86,9 +86,9 @@ def _assumed(arguments: argparse.Namespace, options: dict[str, Any]) -> tuple[An
 def _measured(arguments: argparse.Namespace) -> tuple[Any, str]:
     from dataclasses import replace
 
-    from ..training.data import spread_rows
-    from ..training.evaluation import evaluate_trial
-    from ..training.trial import open_trial
+    from ..training.data.opening import spread_rows
+    from ..training.results.evaluation import evaluate_trial
+    from ..training.results.trial import open_trial
 
     trial = open_trial(arguments.folder, arguments.data, arguments.neuron)
     _check_name(arguments, trial.model)

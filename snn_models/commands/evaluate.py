@@ -25,8 +25,8 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..training.evaluation import evaluate_trial
-    from ..training.trial import open_trial
+    from ..training.results.evaluation import evaluate_trial
+    from ..training.results.trial import open_trial
 
     trial = open_trial(arguments.folder, arguments.data, arguments.neuron)
     if arguments.out:  # before the work, which may take an hour
@@ -38,17 +38,17 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from tonic_esimagenet.plots import save_figure
 
-        from ..training.plots.accuracy import plot_evaluation
+        from ..training.results.plots.accuracy import plot_evaluation
 
         save_figure(plot_evaluation(result), arguments.plot)
     if arguments.out:
-        from ..training.result_files import write_results
+        from ..training.results.result_files import write_results
 
         write_results(arguments.out.expanduser(), trial, result)
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:
-    from ..training.tables import one_line
+    from ..training.results.tables import one_line
 
     which = "validation samples" if result["split"] == "val" else "samples, all of the data"
     top1, top5 = (f"{result[k]:.1%} ± {result['standard_error'][k]:.1%}" for k in ("top1", "top5"))

@@ -24,8 +24,8 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..training.prediction import predict
-    from ..training.tables import one_line
+    from ..training.results.prediction import predict
+    from ..training.results.tables import one_line
 
     failed: list[Exception] = []
     options = given(arguments, "top", "neuron", "batch_size", "device", "workers")
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plot and results:
         from tonic_esimagenet.plots import save_figure
 
-        from ..training.plots.accuracy import plot_predictions
+        from ..training.results.plots.accuracy import plot_predictions
 
         save_figure(plot_predictions(results), arguments.plot)
     return int(bool(failed))

@@ -7,7 +7,7 @@ from typing import Any
 from tonic_esimagenet.commands import add_odg_options, odg_options, positive_int
 
 from ..networks.names import MODEL_NAMES
-from ..training.recipe import AUGMENTATIONS, LOSSES, OPTIMIZERS, RECIPES, SCHEDULES
+from ..training.settings.recipe import AUGMENTATIONS, LOSSES, OPTIMIZERS, RECIPES, SCHEDULES
 from .options import add_hardware_options, count, given, is_first_process
 
 

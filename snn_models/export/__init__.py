@@ -38,7 +38,7 @@ def export(
 
     from tonic_esimagenet import atomic_write
 
-    from ..training.trial import open_network
+    from ..training.results.trial import open_network
 
     model, known = open_network(getattr(run, "_orig_mod", run), neuron)  # of `torch.compile`
     with atomic_write(path) as file:

@@ -6,7 +6,7 @@ from safetensors.torch import save
 from torch import nn
 
 from ..networks.authors import AuthorsResNet
-from ..training.trained import exported_form
+from ..training.network.trained import exported_form
 
 
 def encode(model: nn.Module, known: dict[str, Any], size: Any) -> bytes:

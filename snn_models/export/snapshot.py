@@ -19,7 +19,7 @@ from ..layers.multi_step import MultiStep, neurons_in
 from ..layers.streaming import State
 from ..networks.authors import AuthorsResNet
 from ..networks.resnet import ResNet2D, SpikingResNet
-from ..training.randomness import seeded
+from ..training.process.randomness import seeded
 
 VERSION = 1  # of the metadata, and of the names of inputs and outputs
 _CONVOLUTIONS = nn.Conv1d | nn.Conv2d | nn.Conv3d

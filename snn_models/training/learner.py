@@ -10,13 +10,13 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..networks.resnet import ResNet
-from .classifier import Classifier
-from .hardware import Hardware
-from .loading import Batch
+from .data.loading import Batch
+from .network.classifier import Classifier
 from .objective import Objective
-from .randomness import reseed, seed_for
-from .recipe import Recipe
-from .scores import no_scores, score
+from .process.hardware import Hardware
+from .process.randomness import reseed, seed_for
+from .results.scores import no_scores, score
+from .settings.recipe import Recipe
 
 _SMALL_BATCH = 16
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}

@@ -11,14 +11,14 @@ import numpy as np
 from torch import Tensor
 
 from . import run_folder
-from .evaluation import measure
-from .inputs import Inputs, loader
+from .data.inputs import Inputs, loader
 from .learner import Learner
-from .randomness import seed_for
+from .process.randomness import seed_for
+from .process.termination import deferred_sigterm
 from .report import Report
+from .results.evaluation import measure
+from .results.scores import averages, no_scores
 from .run_folder import Progress
-from .scores import averages, no_scores
-from .termination import deferred_sigterm
 
 _UPDATES_BETWEEN_CHECKS = 10  # a check makes a GPU, and every process, wait
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .augmentation import mix
-from .classifier import Logits, equal_lengths
-from .loading import Batch
-from .recipe import LOSSES, Recipe
-from .signatures import function_signature
-from .teaching import Teaching
+from .data.augmentation import mix
+from .data.loading import Batch
+from .network.classifier import Logits, equal_lengths
+from .network.signatures import function_signature
+from .network.teaching import Teaching
+from .settings.recipe import LOSSES, Recipe
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _TET_WEIGHT = 1e-3

@@ -10,19 +10,19 @@ from torch import nn
 from ..networks.checkpoint import FILE_NAME
 from ..networks.names import MODELS, model_kind
 from ..networks.resnet import ResNet
-from .classifier import Classifier
-from .defaults import Situation, check_recipe, chosen_settings, suited_recipe
-from .hardware import Hardware
-from .identity import filling, recipe_settings, resumed_recipe
-from .inputs import Inputs
+from .data.inputs import Inputs
+from .data.splits import open_training_data
+from .network.classifier import Classifier
+from .network.origin import imagenet_labels, new_network, read_origin, source_name
+from .network.signatures import network_signature, neuron_constants
+from .network.teaching import open_teaching
+from .network.trained import model_config, restore_model
 from .objective import loss_name
-from .origin import imagenet_labels, new_network, read_origin, source_name
-from .randomness import seeded
-from .recipe import Recipe
-from .signatures import network_signature, neuron_constants
-from .splits import open_training_data
-from .teaching import open_teaching
-from .trained import model_config, restore_model
+from .process.hardware import Hardware
+from .process.randomness import seeded
+from .settings.defaults import Situation, check_recipe, chosen_settings, suited_recipe
+from .settings.identity import filling, recipe_settings, resumed_recipe
+from .settings.recipe import Recipe
 
 
 @dataclass(frozen=True)

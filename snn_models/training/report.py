@@ -7,8 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .recipe import Recipe
-from .splits import Splits
+from .data.splits import Splits
+from .settings.recipe import Recipe
 from .tensorboard_log import TensorBoardLog
 
 _MOST_LISTED = 12

@@ -9,19 +9,19 @@ from typing import Any, Literal
 from torch import nn
 
 from . import run_folder
-from .augmentation import augmented
-from .data import Data
-from .hardware import connect
+from .data.augmentation import augmented
+from .data.opening import Data
 from .learner import Learner
 from .loop import Run
+from .network.origin import Source
+from .network.trained import carry, trained_on
 from .objective import Loss, Objective
-from .origin import Source
 from .plan import Plan, Request
-from .randomness import seeded
-from .recipe import Recipe, plain
+from .process.hardware import connect
+from .process.randomness import seeded
 from .report import opening
 from .run_folder import Progress
-from .trained import carry, trained_on
+from .settings.recipe import Recipe, plain
 
 CHECKPOINT_SECONDS = 120
 _LESS_MEMORY = "lower --batch-size and raise --accumulate to match, or lower --size"

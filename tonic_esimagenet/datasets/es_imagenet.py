@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +17,9 @@ from ..storage.manifest import read_manifest
 from ..storage.release import stored_events
 from ..storage.store import Store, read_canvas, read_sensor
 from .event_dataset import EventDataset, Transform
+from .sample_names import SampleNames
 
 _UNCENTRED = Window(0, 0, 256, 256)
-
-
-class SampleNames(Sequence[str]):
-    """The names of some of a store's samples. A slice or an index array selects, as in NumPy."""
-
-    def __init__(self, store: Store, rows: np.ndarray) -> None:
-        self.store = store
-        self.rows = rows
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, index: Any) -> Any:
-        rows = self.rows[index]
-        return SampleNames(self.store, rows) if rows.ndim else self.store.name(int(rows))
 
 
 class ESImageNet(EventDataset):

@@ -14,20 +14,22 @@ from ..pictures.labels import NoLabelsError
 from ..pictures.layouts import Source
 from ..pictures.unlabelled import all_pictures, is_archive_name
 from ..storage.locate import dataset_splits, find_dataset, open_store
-from .es_imagenet import ESImageNet, SampleNames
-from .odg_dataset import ODGDataset
 from .picture_folder import PictureFolder
 from .sample_files import SampleFiles
+from .sample_names import SampleNames
 
 
 def open_splits(
     root: Path, odg: Mapping[str, Any], classes: Any = None, *, allow_unlabelled: bool = False
-) -> dict[str, ESImageNet | ODGDataset]:
+) -> dict[str, Any]:
     """The "train" and "val" splits that `root` has, as datasets of frames.
 
     Pictures are converted by `ODG(**odg)` as they are read. Stored events must match `odg`.
     With `allow_unlabelled`, pictures that have no classes are a "train" split with targets of -1.
     """
+    from .es_imagenet import ESImageNet  # Tonic loads torch, which the analyses can do without
+    from .odg_dataset import ODGDataset
+
     if folder := find_dataset(root):
         splits: dict[str, Any] = {
             split: ESImageNet(folder, split == "train", output="frames", classes=classes)
@@ -59,9 +61,9 @@ def open_parts(source: Any, split: str | None) -> list[Any]:
     sample_file = SampleFiles()
 
     def parts(item: Any) -> list[Any]:
-        if isinstance(item, ESImageNet):
+        if hasattr(item, "stored"):  # an ESImageNet
             return [item.data]
-        if isinstance(item, ODGDataset | PictureFolder):
+        if isinstance(item, PictureFolder) or hasattr(item, "image_transform"):  # an ODGDataset
             return [item]
         if not isinstance(item, str | os.PathLike):
             return [[item]]
@@ -75,7 +77,8 @@ def open_parts(source: Any, split: str | None) -> list[Any]:
 
     if isinstance(source, list | tuple):
         return [part for item in source for part in parts(item)]
-    is_one = isinstance(source, str | os.PathLike | ESImageNet) or not hasattr(source, "__len__")
+    is_one = isinstance(source, str | os.PathLike) or hasattr(source, "stored")
+    is_one = is_one or not hasattr(source, "__len__")
     return parts(source) if is_one or getattr(source, "ndim", 4) < 4 else [source]
 
 

@@ -9,7 +9,7 @@ from ..odg.transform import ODG
 from ..storage.frame_release import FrameStore
 from ..storage.locate import find_dataset, open_store
 from ..storage.store import SPLITS, Store, read_sensor
-from .es_imagenet import SampleNames
+from .sample_names import SampleNames
 
 
 class SampleFiles:

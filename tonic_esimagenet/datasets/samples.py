@@ -16,10 +16,9 @@ from ..pictures.classes import class_names
 from ..pictures.decoding import read_picture
 from ..pictures.files import FileList, SourceFile
 from ..storage.store import Store, read_sensor
-from .es_imagenet import SampleNames
-from .odg_dataset import ODGDataset
 from .opening import open_parts
 from .picture_folder import PictureFolder
+from .sample_names import SampleNames
 
 
 class Samples(Sequence[tuple[str, np.ndarray]]):
@@ -59,7 +58,7 @@ class Samples(Sequence[tuple[str, np.ndarray]]):
     def name(self, index: int) -> str:
         """The sample's file, or its index if it has none."""
         part, position = self._locate(index)
-        pictures = part.data if isinstance(part, ODGDataset) else part
+        pictures = part.data if hasattr(part, "picture") else part
         if isinstance(pictures, PictureFolder):
             return pictures.name(position)
         item = part[position] if isinstance(part, Sequence) else None

@@ -11,7 +11,7 @@ import two_ranks
 from data_fixtures import write_pictures
 
 from snn_models import evaluate
-from snn_models.training.hardware import Hardware
+from snn_models.training.process.hardware import Hardware
 
 
 def torchrun(*arguments):

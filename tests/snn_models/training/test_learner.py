@@ -10,12 +10,12 @@ from torch import nn
 from training_fixtures import QUIET, recordings, small_network
 
 from snn_models import Recipe, train
-from snn_models.training.classifier import Classifier
-from snn_models.training.defaults import chosen_settings
-from snn_models.training.hardware import Hardware
+from snn_models.training.data.loading import Batch
 from snn_models.training.learner import Learner
-from snn_models.training.loading import Batch
+from snn_models.training.network.classifier import Classifier
 from snn_models.training.objective import Objective
+from snn_models.training.process.hardware import Hardware
+from snn_models.training.settings.defaults import chosen_settings
 
 CPU = Hardware(torch.device("cpu"))
 

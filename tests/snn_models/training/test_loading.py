@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from snn_models.training import loading
-from snn_models.training.loading import Loader
+from snn_models.training.data import loading
+from snn_models.training.data.loading import Loader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 CPU = torch.device("cpu")

@@ -14,10 +14,10 @@ from torch.utils.data import Subset, TensorDataset
 from training_fixtures import QUIET, assert_same_weights, recordings, small_network, stored
 
 from snn_models import MultiStep, Recipe, create_model, load_checkpoint, train
-from snn_models.training.augmentation import mix
-from snn_models.training.classifier import Classifier
-from snn_models.training.inputs import Inputs
-from snn_models.training.loading import Batch
+from snn_models.training.data.augmentation import mix
+from snn_models.training.data.inputs import Inputs
+from snn_models.training.data.loading import Batch
+from snn_models.training.network.classifier import Classifier
 from snn_models.training.objective import Objective, tet_loss
 
 FAST = QUIET | {"epochs": 6, "batch_size": 8, "lr": 0.03}

@@ -12,7 +12,7 @@ from training_fixtures import QUIET, recordings, small_network, stored, write_st
 from snn_models import Recipe, create_model, evaluate, load_checkpoint, train
 from snn_models.commands import main
 from snn_models.training import loop
-from snn_models.training.trained import exported_form
+from snn_models.training.network.trained import exported_form
 from tonic_esimagenet import imagenet_ids
 
 STILL = QUIET | {"epochs": 1, "lr": 1e-12}  # which leaves the weights where they start

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from snn_models import create_model
-from snn_models.training.teacher import Lesson, Teacher
+from snn_models.training.network.teacher import Lesson, Teacher
 
 COLOURS = torch.randint(256, (2, 3, 40, 48), generator=torch.Generator().manual_seed(0)).byte()
 

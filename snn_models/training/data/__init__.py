@@ -1,0 +1,1 @@
+"""From what a user calls DATA to batches on the device."""

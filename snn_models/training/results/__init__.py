@@ -1,0 +1,1 @@
+"""Evaluating, predicting, comparing runs, and their tables and figures."""

@@ -1,0 +1,1 @@
+"""Recipes, their defaults, and what tells one run from another."""
