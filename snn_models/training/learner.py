@@ -62,9 +62,10 @@ class Learner:
     def is_finite(self) -> bool:
         """A spike is 0 or 1 even for NaN, so a finite loss does not vouch for the weights."""
         # A fixed decay of 0 or 1 is an infinite logit, so buffers may be infinite, but not NaN.
-        weights = torch.stack([values.sum().float() for values in self.model.parameters()])
-        buffers = [values.abs().sum().float() for values in self._kept_buffers()]
-        return bool(weights.isfinite().all() & ~torch.stack([weights[0], *buffers]).isnan().any())
+        weights = torch.stack(torch._foreach_norm([p.detach() for p in self.model.parameters()], 1))
+        buffers = [values for values in self._kept_buffers() if values.is_floating_point()]
+        sizes = torch.stack([weights[0], *(torch._foreach_norm(buffers, 1) if buffers else ())])
+        return bool(weights.isfinite().all() & ~sizes.isnan().any())
 
     def share_buffers(self) -> None:
         """Give every process the running statistics that the checkpoint holds: the first one's."""

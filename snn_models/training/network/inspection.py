@@ -11,7 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from tonic_esimagenet import is_out_of_memory
 
-from .process.randomness import seeded
+from ..process.randomness import seeded
 
 _ONE_TIME_STEP = "If it takes one time step at a time, put its layers in MultiStep(*layers)"
 _BATCH_FIRST = "If it takes (T, B, ...), give it the attribute batch_first = False"
