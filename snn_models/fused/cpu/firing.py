@@ -126,7 +126,7 @@ def _job(layer: Layer, table: Tensor, scratch_rows: int) -> neurons.Firing:
     spike_grad: Any = dynamics.spike_grad
     is_analog = dynamics.negative_slope is not None
     return neurons.Firing(
-        batch, steps, height, width, channels, padded,
+        batch, steps, height, width, channels, padded, channels != padded,
         membranes.ANALOG if is_analog else membranes.SURROGATES.index(spike_grad.name),
         membranes.RESETS.index(dynamics.reset),
         not dynamics.reset_delay and dynamics.reset != "none",

@@ -37,6 +37,7 @@ class Firing(NamedTuple):
     width: int
     channels: int
     padded: int
+    is_ragged: int  # whether those two differ
     surrogate: int
     reset: int
     resets_at_once: int
@@ -85,7 +86,9 @@ def _scratch_row(job: Firing, part: int, row: int) -> int:
 
 @inline
 def _span(job: Firing, row: int, width: int) -> tuple[int, int]:
-    return row * width * job.channels, (row + 1) * width * job.channels
+    """Where a row starts, and the end that no vector may pass: none, if they all fit."""
+    start = row * width * job.channels
+    return start, start + width * job.channels if job.is_ragged else 0
 
 
 @inline
@@ -157,10 +160,9 @@ def _pool_row(job: Firing, row: int, sent: int, first_dy: int, end_dy: int) -> N
                 store_before(job.winners, i, end, winner)
 
 
-@kernel(Firing)
-def fire(jobs: Any, part: int, parts: int) -> None:
+@inline
+def _forward(job: Firing, part: int, parts: int) -> None:
     """With a pool, the full-size output is never written."""
-    job = jobs[0]
     for row in range(*share(job.batch * job.output_height, part, parts)):
         sample, y = divmod(row, job.output_height)
         top, is_last = y * job.pool_stride - job.pool_padding, y == job.output_height - 1
@@ -204,9 +206,8 @@ def _unpool(job: Firing, frame: int, y: int, gradient: int) -> None:
                     accumulate(gradient, (left + dx) * job.padded + channel, due)
 
 
-@kernel(Firing)
-def fire_backward(jobs: Any, part: int, parts: int) -> None:
-    job = jobs[0]
+@inline
+def _backward(job: Firing, part: int, parts: int) -> None:
     padded = job.padded
     later, unpooled = _scratch_row(job, part, job.steps), _scratch_row(job, part, job.steps + 1)
     for row in range(*share(job.batch * job.height, part, parts)):
@@ -247,3 +248,24 @@ def fire_backward(jobs: Any, part: int, parts: int) -> None:
                     accumulate(sums, 2 * padded + channel, decay)
                     accumulate(sums, 3 * padded + channel, threshold)
         _deliver(job, later, job.membrane_grad, row)
+
+
+# Each pass is inlined twice. In the first copy, the compiler drops what usual layers never do.
+
+
+@kernel(Firing)
+def fire(jobs: Any, part: int, parts: int) -> None:
+    job = jobs[0]
+    if job.is_ragged == 0 and job.resets_at_once == 0:
+        _forward(job, part, parts)
+    else:
+        _forward(job, part, parts)
+
+
+@kernel(Firing)
+def fire_backward(jobs: Any, part: int, parts: int) -> None:
+    job = jobs[0]
+    if job.is_ragged == 0 and job.resets_at_once == 0:
+        _backward(job, part, parts)
+    else:
+        _backward(job, part, parts)

@@ -244,8 +244,8 @@ def _copy_bytes(builder: Any, target: Any, source: Any, count: Any) -> None:
 
 @inline
 def load_before(buffer: int, index: int, end: int) -> Vec:
-    """`load` that reads nothing from element `end` on."""
-    if index + LANES > end:
+    """`load` that reads nothing from element `end` on, unless that is 0."""
+    if end and index + LANES > end:
         spare, size = _spare(buffer), 4 >> (buffer & 3)
         _copy_bytes(spare >> 2, (buffer >> 2) + index * size, (end - index) * size)
         buffer, index = spare, 0
@@ -254,8 +254,8 @@ def load_before(buffer: int, index: int, end: int) -> Vec:
 
 @inline
 def store_before(buffer: int, index: int, end: int, value: Vec) -> None:
-    """`store` that writes nothing from element `end` on."""
-    if index + LANES <= end:
+    """`store` that writes nothing from element `end` on, unless that is 0."""
+    if not end or index + LANES <= end:
         store(buffer, index, value)
     else:
         spare, size = _spare(buffer), 4 >> (buffer & 3)
