@@ -28,7 +28,7 @@ def run(_photos):
         yield f"`python -m {package} --help`", f"{time:.3f} s", "≤ 0.5 s"
     for name, setup, call in (
         ("ODG call", ODG_SETUP, "ODG()(x)"),
-        ("training step", MODEL_SETUP, "m(x).sum().backward()"),
+        ("update", MODEL_SETUP, "m(x).sum().backward()"),
     ):
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (
