@@ -14,7 +14,7 @@ from .data.inputs import Inputs
 from .data.splits import open_training_data
 from .network.classifier import Classifier
 from .network.origin import imagenet_labels, new_network, read_origin, source_name
-from .network.signatures import network_signature, neuron_constants
+from .network.signatures import neuron_constants, signature
 from .network.teaching import open_teaching
 from .network.trained import model_config, restore_model
 from .objective import loss_name
@@ -56,6 +56,8 @@ class Plan:
         self.name = _name_of(self.model)
         kind, layers = MODELS[self.name] if self.name else (None, None)
         self.chosen = chosen_settings(request.recipe, request.changes, kind)
+        if callable(request.loss) and self.chosen.setdefault("label_smoothing", 0.0):
+            raise ValueError("label_smoothing is for our losses: give it to your own loss instead")
 
         self.splits = open_training_data(
             request.data, request.odg or {}, self.origin.data.get("odg") or {}, request.classes,
@@ -147,7 +149,7 @@ class Plan:
         if self.chosen.get("neuron"):
             raise ValueError("neuron is for a network given by name: a module has its own neurons")
         outputs, classes = self.classifier(self.model).outputs, len(self.splits.about["class_ids"])
-        if outputs > classes and not self.splits.named and self.splits.counts:
+        if outputs > classes and self.splits.about["numbered"]:
             self.splits = self.splits.with_classes([str(label) for label in range(outputs)])
         elif outputs != classes and not self.splits.flaw:
             raise ValueError(
@@ -160,7 +162,7 @@ class Plan:
     def _facts(self) -> dict[str, Any]:
         request, model = self.request, self.model
         if isinstance(model, nn.Module):
-            digest = network_signature(model) + neuron_constants(model)
+            digest = signature(model) + neuron_constants(model)
             model = f"{self.name or type(model).__name__} {digest}"
         return {
             "model": model,

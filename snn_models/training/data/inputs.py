@@ -121,7 +121,7 @@ class Inputs(Dataset):
                 f"sample {row} is a {type(sample).__name__}, not an array of frames. "
                 "Pictures become frames in ODGDataset(pictures)"
             )
-        return frames
+        return frames.astype(frames.dtype.newbyteorder("="), copy=False)  # which torch needs
 
     def _own_randomness(self, row: int) -> Any:
         return nullcontext() if self.is_fixed else seeded(seed_for(self.seed, self.epoch, row))

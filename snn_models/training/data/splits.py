@@ -23,7 +23,6 @@ class Splits:
     about: dict[str, Any]  # what a network that learns from them expects of other data
     shape: tuple[int, ...]  # of a sample's frames
     counts: list[int]  # training samples of each class; none without labels
-    named: bool  # whether the data names its classes
     digests: dict[str, Any]
     left_out: list[Any]
     empty: tuple[int, int]  # samples without events, and samples looked at
@@ -78,6 +77,7 @@ def open_training_data(
             counts = np.bincount(learnt.labels[training.rows], minlength=len(counts)).tolist()
 
     about |= {"subset": classes is not None, "reconstruction": reconstruction}
+    about["numbered"] = bool(counts) and not named
     about["input_shape"] = tuple(training[0][0].shape)
     digests = {
         "training_data": learnt.summary,
@@ -89,7 +89,7 @@ def open_training_data(
     left_out = [item for source in sources for item in getattr(source, "left_out", ())]
     empty = learnt.event_counts.count(0), len(learnt.event_counts)
     shape = training.read(0)[0].shape
-    return Splits(training, validation, about, shape, counts, named, digests, left_out, empty, flaw)
+    return Splits(training, validation, about, shape, counts, digests, left_out, empty, flaw)
 
 
 def _description(training: Inputs, validation: Inputs | None) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ...networks.factory import create_model
 from ...networks.names import MODELS
 from ...networks.weight_files import load_weights
 from ..process.randomness import seeded
-from .signatures import is_plain, network_signature
+from .signatures import is_plain, signature
 
 _CARRIED = ("classes", "class_ids", "odg", "reconstruction", "input_shape")
 
@@ -51,7 +51,7 @@ def restore_model(content: dict[str, Any], path: Path, model: nn.Module | None =
 
 def trained_on(data: dict[str, Any]) -> dict[str, Any]:
     """A file's `data`, with what version 1 left out."""
-    data = dict.fromkeys(_CARRIED) | {"subset": False} | data
+    data = dict.fromkeys(_CARRIED) | {"subset": False, "numbered": False} | data
     if data["class_ids"] and not data["classes"]:
         data["classes"] = class_names(data["class_ids"])
     if data["odg"] and not data["input_shape"]:
@@ -75,7 +75,7 @@ def model_config(model: nn.Module) -> dict[str, Any]:
     config: Any = getattr(model, "config", None)
     if isinstance(config, dict) and is_plain(config) and config.get("name") in MODELS:
         with seeded(0):
-            if network_signature(create_model(**config)) == network_signature(model):
+            if signature(create_model(**config)) == signature(model):
                 return config
     return {"own": type(model).__name__}
 

@@ -105,7 +105,8 @@ class Trial:
         """The network's `named_classes`, and its label for each of the data's."""
         known, found = self.known, describe(self.inputs.dataset)
         ids = found["class_ids"]
-        if ids and not known["class_ids"]:
+        is_nameless = known["numbered"] and not set(ids or ()) & set(known["class_ids"])
+        if ids and (is_nameless or not known["class_ids"]):
             if len(ids) < outputs == len(imagenet_ids()) and set(ids) <= set(imagenet_ids()):
                 known = {"class_ids": imagenet_ids(), "classes": None}
             elif len(ids) > outputs or (len(ids) < outputs and self.is_folder):

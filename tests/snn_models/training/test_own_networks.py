@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.utils.data import Subset, TensorDataset
 from training_fixtures import QUIET, assert_same_weights, recordings, small_network, stored
 
-from snn_models import MultiStep, Recipe, create_model, load_checkpoint, train
+from snn_models import MultiStep, Recipe, create_model, evaluate, load_checkpoint, train
 from snn_models.training.data.augmentation import mix
 from snn_models.training.data.inputs import Inputs
 from snn_models.training.data.loading import Batch
@@ -281,3 +281,14 @@ def test_a_datasets_own_randomness_follows_the_seed_the_epoch_and_the_row():
     assert torch.equal(*samples[:2])
     assert not torch.equal(*samples[1:])
     assert np.array_equal(state, np.random.get_state()[1])
+
+
+def test_a_network_that_learnt_through_tonics_cache_takes_the_datasets_names(tmp_path):
+    class Named(list):
+        classes = ("0 - zero", "1 - one")
+
+    data, network = Named(recordings(8, dtype=">i2")), small_network()
+    splits = {"train": tonic.MemoryCachedDataset(data), "val": data}
+    last = train(splits, network, tmp_path, **QUIET, epochs=1)
+    result = evaluate(network, data, **QUIET)
+    assert (result["classes"], result["loss"]) == (list(data.classes), last["val"]["loss"])
