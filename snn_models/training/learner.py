@@ -9,6 +9,9 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ..layers.convolutions import StepConv, VolumeConv
+from ..layers.multi_step import MultiStep
+from ..layers.torch_layers import is_torch
 from ..networks.resnet import ResNet
 from .data.loading import Batch
 from .network.classifier import Classifier
@@ -33,9 +36,8 @@ class Learner:
         self.classifier, self.model, self._hooks = classifier, classifier.model, ExitStack()
         device = hardware.device.type
         if device == "cuda" and classifier.is_ours:  # other networks may `view` their maps
-            for weight in self.model.parameters():
-                if layout := _CHANNELS_LAST.get(weight.ndim):
-                    weight.data = weight.data.to(memory_format=layout)
+            for weight in _weights_that_we_apply(self.model):
+                weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
         self.network: Any = self._in_parallel() if hardware.processes > 1 else classifier
         self.optimizer, self._shares = _optimizer(self.model, self.recipe)
         self.scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
@@ -112,6 +114,15 @@ class Learner:
             # Afterwards, as torch would refuse these norms on a CPU. They keep the same tensors.
             nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
         return network
+
+
+def _weights_that_we_apply(module: nn.Module, we_call: bool = False) -> Iterator[Tensor]:
+    """Not those of a layer that a user's own module calls, as that may `view` what it gives."""
+    if isinstance(module, (nn.Conv2d, nn.Conv3d) if we_call else (StepConv, VolumeConv)):
+        yield module.weight
+    we_call = isinstance(module, MultiStep) or (we_call and type(module) is nn.Sequential)
+    for child in module.children():
+        yield from _weights_that_we_apply(child, we_call and is_torch(child))
 
 
 def _laid_out_as(weight: Tensor, values: Tensor) -> Tensor:

@@ -1,13 +1,13 @@
 """Telling the user how a run is going: what it starts from, a progress bar, and a line an epoch."""
 
+import sys
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from .data.splits import Splits
+from .process.progress import progress_bar
 from .settings.recipe import Recipe
 from .tensorboard_log import TensorBoardLog
 
@@ -22,7 +22,7 @@ class Report:
     ) -> None:
         self._update_samples = update_samples
         self._log = folder and TensorBoardLog(folder / "tensorboard", done)
-        self._bar = tqdm(
+        self._bar = progress_bar(
             desc="training",
             initial=done * update_samples,
             total=updates * update_samples,
@@ -46,6 +46,7 @@ class Report:
             self._log.add(update, {k: group for k, group in line.items() if type(group) is dict})
         if not self._bar.disable:
             self._bar.write(summary(line))
+            sys.stdout.flush()  # or a job's log would show it only at the end
 
     def close(self) -> None:
         self._bar.close()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from torch import nn
-from tqdm import tqdm
 
 from ...analysis.activity import Activity
 from ...analysis.prices import ADDITION_PICOJOULES, MULTIPLICATION_PICOJOULES, Cost
@@ -13,6 +12,7 @@ from ..data.inputs import Inputs, loader
 from ..data.opening import Data
 from ..network.classifier import Classifier, equal_lengths
 from ..process.hardware import Hardware, connect
+from ..process.progress import progress_bar
 from .tally import Tally
 from .trial import BATCH_SIZE, Network, Trial, answering, batch_rows, first_batch, open_trial
 
@@ -92,7 +92,8 @@ def _run(
     hardware = tally.hardware
     own = batch_rows(len(inputs), batch_size)[hardware.rank :: hardware.processes]
     batches = loader(inputs, own, hardware.device, workers)
-    bar = tqdm(batches, "evaluating", len(own), False, disable=not (progress and hardware.leads))
+    shown = progress and hardware.leads
+    bar = progress_bar(batches, "evaluating", len(own), False, disable=not shown)
     with Activity(network.model) as activity, bar:
         for batch, rows in zip(bar, own, strict=True):
             # Padding would count as time steps in which neurons rest, and cost energy.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from tonic_esimagenet import ODG, Samples, as_frames
 
 from ..data.inputs import Inputs, loader
 from ..data.opening import odg_of
 from ..process.hardware import connect
+from ..process.progress import progress_bar
 from .trial import (
     BATCH_SIZE,
     Network,
@@ -60,7 +60,7 @@ def predict(
     parts = []
     with answering(model, hardware) as network:
         shown = progress and hardware.leads and len(rows) > 1
-        for batch in tqdm(batches, "predicting", len(rows), False, disable=not shown):
+        for batch in progress_bar(batches, "predicting", len(rows), False, disable=not shown):
             shares = network(batch.frames, batch.lengths).mean().softmax(1)
             ranked = shares.sort(dim=1, descending=True, stable=True)
             parts.append([batch.labels, *(values[:, :top].clone() for values in ranked)])

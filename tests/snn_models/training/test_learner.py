@@ -1,7 +1,9 @@
 """Recipes, single updates, and what a run does to torch."""
 
 import copy
+import itertools
 import pickle
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,7 +11,8 @@ import torch
 from torch import nn
 from training_fixtures import QUIET, recordings, small_network
 
-from snn_models import Recipe, train
+from snn_models import LIF, Fire, MultiStep, Recipe, train
+from snn_models.layers.convolutions import StepConv
 from snn_models.training.data.loading import Batch
 from snn_models.training.learner import Learner
 from snn_models.training.network.classifier import Classifier
@@ -78,6 +81,42 @@ def test_a_run_goes_on_with_weights_in_another_layout_as_on_another_device(optim
     for learner in (first, second):
         learner.update(batches((4, 3, 2, 6, 5)), 0.1)
     torch.testing.assert_close(first.model[0].weight, moved[0].weight, rtol=1e-3, atol=1e-4)
+
+
+class Viewing(nn.Conv2d):
+    def forward(self, images):
+        return super().forward(images).view(len(images), -1).unflatten(1, images.shape[1:])
+
+
+class Gated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1))
+
+    def forward(self, images):
+        return images * self.gate(images).view(len(images), -1).mean(1)[:, None, None, None]
+
+
+def test_on_a_gpu_only_weights_that_we_apply_change_their_layout():
+    own = [Viewing(4, 4, 3, padding=1), Gated()]
+    ours = [nn.Sequential(nn.Conv2d(2, 4, 3)), MultiStep(StepConv(4, 4, 3), Fire(LIF()))]
+    model = MultiStep(*ours, *own)
+    Learner(Classifier(model), Objective(Recipe()), Hardware(torch.device("cuda")), torch.float32)
+    moved = [name for name, weight in model.named_parameters() if not weight.is_contiguous()]
+    assert moved == ["0.0.weight", "1.0.weight"]
+    model(torch.ones(2, 3, 2, 6, 5))
+
+
+def test_a_log_gets_no_cursor_codes_and_no_bar_for_each_update(tmp_path, monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    clock = itertools.count(0, 0.2)
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    data = {"train": recordings(40), "val": recordings(4)}
+    train(data, small_network(), tmp_path, device="cpu", epochs=1, batch_size=2)
+    printed, log = capsys.readouterr()
+    assert "epoch 1: train" in printed
+    assert "\x1b" not in log
+    assert log.count("training") == 3  # at the start, after the epoch's line, and at the end
 
 
 def test_an_update_never_waits_for_a_value():
