@@ -123,6 +123,8 @@ def _groups(runs: Runs) -> list[Group]:
     alike: dict[str, dict[str, _Run]] = {}
     for file in _checkpoints(runs):
         content = read_checkpoint(file)
+        if "progress" not in content:
+            raise ValueError(f"{file} is an exported network, without scores: give its run")
         if not (history := content["progress"].get("history")):
             raise ValueError(f"{file.parent} has not finished an epoch yet")
         settings = content["settings"] | content["data"]

@@ -37,6 +37,8 @@ def test_the_command_exports_a_run(photos, tmp_path, capsys):
     assert main(["train", str(photos), *options, "--out", run]) == 0
     assert main(["export", run, str(file)]) == 0
     assert f"wrote {file}" in capsys.readouterr().out
+    assert main(["compare", str(file)]) == 1
+    assert "an exported network, without scores" in capsys.readouterr().err
     trained, opened = load_checkpoint(run), load_checkpoint(file)
     assert opened.trained_on == trained.trained_on
     assert opened.classes == ["cat", "é, dog"]

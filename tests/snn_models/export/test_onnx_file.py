@@ -10,7 +10,13 @@ from torch import nn
 from snn_models import LIAF, LIF, MultiStep, export
 from snn_models.networks.resnet import ResNet2D, ResNet3D, SpikingResNet
 
-SHALLOW = (1, 1, 1, 1)  # the exporter is slow
+
+def shallow(kind, *neuron):
+    """Two blocks, of which one has a projection, as the exporter is slow."""
+    model = kind(*neuron, (1, 1, 1, 1), 5)
+    model.layer3 = model.layer4 = nn.Identity()
+    model.fc = nn.Linear(model.fc.in_features // 4, 5)
+    return model
 
 
 def session_of(model, frames, path):
@@ -37,7 +43,7 @@ def check_steps(model, frames, path):
 
 def test_a_spiking_resnet_steps_in_onnx_runtime(tmp_path):
     frames = events(3, 4, 2, 20, 36)
-    check_steps(lively(SpikingResNet(LIF, SHALLOW, 5), frames), frames, tmp_path / "net.onnx")
+    check_steps(lively(shallow(SpikingResNet, LIF), frames), frames, tmp_path / "net.onnx")
     assert b"resnet.py" not in (tmp_path / "net.onnx").read_bytes()
     kinds = [node.op_type for node in onnx.load(tmp_path / "net.onnx").graph.node]
     assert "BatchNormalization" not in kinds
@@ -73,7 +79,7 @@ def test_neurons_of_every_kind_step_in_onnx_runtime(tmp_path):
 @pytest.mark.parametrize(("kind", "shape"), [(ResNet2D, (1, 20, 36)), (ResNet3D, (8, 2, 20, 36))])
 def test_a_network_without_state_is_exported_whole(kind, shape, tmp_path):
     frames = events(3, *shape)
-    model = lively(kind(SHALLOW, 5), events(16, *shape))
+    model = lively(shallow(kind), events(6, *shape))
     session = session_of(model, frames, tmp_path / "net.onnx")
     for batch in (frames, frames[:1]):
         (found,) = session.run(["logits"], {"input": batch.numpy()})

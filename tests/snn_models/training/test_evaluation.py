@@ -97,6 +97,8 @@ def test_firing_rates_are_of_every_sample():
     data = [(np.full((2, 3), 9.0 * (n == 1), np.float32), 0) for n in range(100)]
     result = evaluate(MultiStep(LIF()), data, **ON_CPU)
     assert list(result["firing_rates"].values()) == [pytest.approx(0.01)]
+    (axes,) = snn_models.plot_firing_rates(result).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["layer 0"]
 
 
 def test_equal_logits_go_to_the_first_class_and_others_are_refused():

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from tonic_esimagenet.plots import NotebookFigure, figure_style, show_shares
 
 from ....analysis.prices import Cost
-from .rows import MOST_NAMES, name_rows, rows_height
+from .rows import MOST_NAMES, layer_label, name_rows, rows_height
 
 
 @figure_style()
@@ -26,7 +26,7 @@ def plot_firing_rates(result: Mapping[str, Any]) -> Figure:
 def draw_firing_rates(axes: Any, result: Mapping[str, Any], most_names: int = 22) -> None:
     rates = result["firing_rates"]
     axes.barh(range(len(rates)), list(rates.values()))
-    name_rows(axes, list(rates), most_names)
+    name_rows(axes, list(map(layer_label, rates)), most_names)
     axes.set(xlabel="firing rate", xlim=(0, 1.05 * max(rates.values()) or 1))
     show_shares(axes.xaxis)
 
@@ -39,7 +39,10 @@ def plot_cost(costs: Cost | Mapping[str, Any]) -> Figure:
     """
     if isinstance(costs, Cost) or isinstance(costs.get("layers", costs.get("confusion")), list):
         whole = _summary(costs)
-        rows = [whole | layer for layer in _largest(whole["layers"])]
+        rows = [
+            whole | layer | {"name": layer_label(layer["name"])}
+            for layer in _largest(whole["layers"])
+        ]
         title = f"in all {_rounded(whole['energy'], 'J')}"
     else:
         rows, title = [_summary(cost) | {"name": name} for name, cost in costs.items()], ""

@@ -20,6 +20,7 @@ from ....layers.neurons import LIAF
 from ...data.opening import spread_rows
 from ...process.hardware import Hardware
 from ..trial import Network, answering, open_network
+from .rows import layer_label
 
 _MOST_LAYERS = 5
 _MOST_NEURONS = 80
@@ -52,7 +53,7 @@ def plot_spikes(run: Network, frames: Any, layers: Sequence[str] | None = None) 
         axes.set(xlim=(0.5, time_steps + 0.5), ylim=(len(shown), -1), yticks=[])
         some = f"{len(shown)} of\n" if len(shown) < neurons else ""
         axes.set_ylabel(f"{some}{neurons:,}", fontsize=7)
-        axes.set_title(f"layer {name}" if name.isdigit() else as_label(name), loc="left", pad=2)
+        axes.set_title(as_label(layer_label(name)), loc="left", pad=2)
         axes.set_title(f"{spikes.float().mean():.1%} fire", loc="right", pad=2)
     axes.set_xlabel("time step")
     show_counts(axes.xaxis)

@@ -13,6 +13,11 @@ def rows_height(rows: int) -> float:
     return 0.9 + 0.14 * min(max(rows, 4), MOST_NAMES)
 
 
+def layer_label(name: str) -> str:
+    """A `Sequential` only numbers its layers, and a bare number would pass for a value."""
+    return f"layer {name}" if name.isdigit() else name
+
+
 def name_rows(axes: Any, names: Sequence[Any], most: int = MOST_NAMES) -> None:
     """Name the rows from the top down: every one, or every so many if there are over `most`."""
     rows = range(0, len(names), -(-len(names) // most) or 1)
