@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint
-from .resnet import ResNet
+from .resnet import MSResNet, ResNet
 from .weight_files import load_weights, read_state_dict
 
 _SPIKING_SPREAD = 0.5
@@ -54,7 +54,7 @@ def load_imagenet_weights(
     layer are then kept too.
     """
     own = model.state_dict()
-    takes_standard = own["conv1.weight"].ndim == 4 and not _is_ms(model)
+    takes_standard = own["conv1.weight"].ndim == 4 and not isinstance(model, MSResNet)
     refusal = ValueError("there are no ImageNet weights for the 3D and the MS networks")
     if source == "imagenet" and not takes_standard:
         raise refusal
@@ -78,10 +78,6 @@ def load_imagenet_weights(
             weights[key] = own[key]
     fresh = [key for key in own if ".neuron." in key or key.endswith("num_batches_tracked")]
     load_weights(model, {key: own[key] for key in fresh} | weights, path)
-
-
-def _is_ms(model: ResNet) -> bool:
-    return str(getattr(model, "config", {}).get("name")).startswith("ms_")
 
 
 @torch.no_grad()

@@ -94,7 +94,7 @@ def new_network(
         return model, f"from {origin.source}{but}"
     if not origin.source:
         return model, "from its initial weights"
-    if not isinstance(model, ResNet):
+    if not (isinstance(model, ResNet) and hasattr(model, "config")):
         raise ValueError("pretrained is for the ResNets of create_model: give your own an init")
     source, labels = origin.lent or (origin.source, imagenet_labels(class_ids))
     load_imagenet_weights(model, source, MODELS[model.config["name"]][1], labels)

@@ -19,6 +19,7 @@ from .trial import (
     answering,
     batch_rows,
     check_sensor,
+    for_outputs,
     named_classes,
     odg_settings,
     open_network,
@@ -52,7 +53,9 @@ def predict(
     if top < 1:
         raise ValueError(f"top is a whole number from 1, not {top}")
     model, known = open_network(run, neuron)
-    samples = _open_source(source, odg_settings(known, odg), forgives=on_error is not None)
+    settings = odg_settings(known, odg)
+    axes = len(known["input_shape"]) if known["input_shape"] and not settings else 4
+    samples = _open_source(source, settings, axes, forgives=on_error is not None)
     inputs = Inputs(samples, np.arange(len(samples)), known["reconstruction"])
     check_sensor(known, inputs[0][0].shape, samples.name(0))
     hardware, rows = connect(device), batch_rows(len(inputs), batch_size)
@@ -64,7 +67,7 @@ def predict(
             shares = network(batch.frames, batch.lengths).mean().softmax(1)
             ranked = shares.sort(dim=1, descending=True, stable=True)
             parts.append([batch.labels, *(values[:, :top].clone() for values in ranked)])
-    named = named_classes(known, shares.shape[1])
+    named = named_classes(for_outputs(known, shares.shape[1]), shares.shape[1])
     columns = (torch.cat(column).tolist() for column in zip(*parts, strict=True))
     results = []
     for row, (events, probabilities, labels) in enumerate(zip(*columns, strict=True)):
@@ -120,13 +123,13 @@ class _Source:
         return as_frames(sample, self.odg) if self.odg else np.asarray(sample)
 
 
-def _open_source(source: Any, settings: dict[str, Any], forgives: bool) -> _Source:
-    if _is_sample(source):
-        source = source if source.ndim == 5 else [source]
+def _open_source(source: Any, settings: dict[str, Any], axes: int, forgives: bool) -> _Source:
+    if _is_sample(source, axes):
+        source = source if source.ndim == axes + 1 else [source]
     is_listed = hasattr(source, "__len__") and not isinstance(source, str | os.PathLike)
     if is_listed and not len(source):
         raise ValueError("there is nothing to predict")
-    if is_listed and _is_sample(_without_label(source[0])):
+    if is_listed and _is_sample(_without_label(source[0]), axes):
         if made_by := odg_of(source):
             made_by.check_settings(settings, "the data")
         return _Source(source, ODG(**settings) if settings else made_by, forgives)
@@ -143,7 +146,7 @@ def _without_label(item: Any) -> Any:
     return item[0] if isinstance(item, tuple) else item
 
 
-def _is_sample(item: Any) -> bool:
-    """Frames or events, as opposed to a picture, which has at most three axes."""
+def _is_sample(item: Any, axes: int) -> bool:
+    """Events, or frames with so many axes. A picture has at most three, and ODG's frames four."""
     has_fields = isinstance(item, np.ndarray) and item.dtype.names is not None
-    return has_fields or getattr(item, "ndim", 0) > 3
+    return has_fields or getattr(item, "ndim", 0) >= axes

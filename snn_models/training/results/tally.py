@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..process.hardware import Hardware
-from .scores import no_scores
+from .scores import no_scores, ranks
 
 _COLUMNS = ("given label", "label", "prediction", "rank", "loss", "loss of the prediction")
 
@@ -30,13 +30,9 @@ class Tally:
         """`running` is the mean logits up to each time step (T, B, classes) of `rows[part]`."""
         labels = self.relabel[given.clamp(0, len(self.relabel) - 1)]  # checked in `finish`
         logits, answers = running[-1], running.argmax(2)
-        own = logits.gather(1, labels[:, None])
-        # Of equal logits, as spike counts often are, the first wins. NaN never does.
-        is_earlier = torch.arange(logits.shape[1], device=logits.device) < labels[:, None]
-        rank = torch.where(is_earlier, ~(logits < own), ~(logits <= own)).sum(1)
         surprises = -logits.log_softmax(1).gather(1, torch.stack([labels, answers[-1]], 1))
-        columns = torch.stack([given, labels, answers[-1], rank], 1).to(self.table.dtype)
-        self.table[rows.start : rows.stop][part] = torch.cat([columns, surprises], 1)
+        columns = torch.stack([given, labels, answers[-1], ranks(logits, labels)], 1)
+        self.table[rows.start : rows.stop][part] = torch.cat([columns.to(self.table), surprises], 1)
         hits = (answers == labels).sum(1)
         self._lengthen(len(hits))
         self.gains[: len(hits)] += hits.diff(prepend=hits.new_zeros(1))

@@ -83,6 +83,12 @@ def first_batch(inputs: Inputs, device: torch.device) -> Tensor:
     return torch.as_tensor(inputs[0][0])[None].to(device)
 
 
+def for_outputs(known: dict[str, Any], outputs: int) -> dict[str, Any]:
+    """Without the classes, if the network has been given another head since it learnt them."""
+    fits = len(known["class_ids"] or ()) == outputs
+    return known if fits else known | {"class_ids": None, "classes": None, "numbered": False}
+
+
 def named_classes(known: Mapping[str, Any], outputs: int) -> dict[str, list[str]]:
     """The `class_ids` and `classes` of a network's outputs, which are numbers if nothing tells."""
     ids = list(known["class_ids"] or [])
@@ -103,7 +109,7 @@ class Trial:
 
     def match_classes(self, outputs: int) -> tuple[dict[str, list[str]], list[int]]:
         """The network's `named_classes`, and its label for each of the data's."""
-        known, found = self.known, describe(self.inputs.dataset)
+        known, found = for_outputs(self.known, outputs), describe(self.inputs.dataset)
         ids = found["class_ids"]
         is_nameless = known["numbered"] and not set(ids or ()) & set(known["class_ids"])
         if ids and (is_nameless or not known["class_ids"]):

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.utils.data import Subset, TensorDataset
 from training_fixtures import QUIET, assert_same_weights, recordings, small_network, stored
 
-from snn_models import MultiStep, Recipe, create_model, evaluate, load_checkpoint, train
+from snn_models import MultiStep, Recipe, create_model, evaluate, load_checkpoint, predict, train
 from snn_models.training.data.augmentation import mix
 from snn_models.training.data.inputs import Inputs
 from snn_models.training.data.loading import Batch
@@ -292,3 +292,33 @@ def test_a_network_that_learnt_through_tonics_cache_takes_the_datasets_names(tmp
     last = train(splits, network, tmp_path, **QUIET, epochs=1)
     result = evaluate(network, data, **QUIET)
     assert (result["classes"], result["loss"]) == (list(data.classes), last["val"]["loss"])
+
+
+def test_training_and_validation_break_a_tie_in_the_same_way(tmp_path):
+    silent = MultiStep(nn.Flatten(), nn.Linear(60, 20), snntorch.Leaky(0.9, threshold=1e6))
+    data = recordings(8)
+    last = train({"train": data, "val": data}, silent, tmp_path, **QUIET, epochs=1)
+    assert last["train"] == pytest.approx(last["val"])
+
+
+def test_predict_takes_an_audio_sensors_frames_and_forgets_a_replaced_heads_names(tmp_path):
+    class Named(list):
+        classes = ("yes", "no")
+
+    data = Named((frames[:, :1, label], label) for frames, label in recordings(4))
+    network = MultiStep(nn.Flatten(), nn.Linear(5, 2))
+    train(data, network, tmp_path, **QUIET, epochs=1)
+    batch = torch.tensor(np.stack([frames for frames, _ in data]))
+    expected = [data.classes[label] for label in network(batch).mean(1).argmax(1)]
+    for source, count in ((data, 4), (batch, 4), (batch[0], 1)):
+        assert [one["classes"][0] for one in predict(network, source, **QUIET)] == expected[:count]
+    network[1] = nn.Linear(5, 3)
+    assert sorted(predict(network, batch, **QUIET)[0]["classes"]) == ["0", "1", "2"]
+    assert evaluate(network, list(data), **QUIET)["classes"] == ["0", "1", "2"]
+
+
+def test_pretrained_needs_a_resnet_that_has_a_name(tmp_path):
+    network = create_model("lif_resnet18", 2)
+    del network.config  # as one that is built from the classes has none
+    with pytest.raises(ValueError, match="pretrained is for the ResNets of create_model"):
+        train(DATA, network, tmp_path, pretrained="imagenet", **QUIET)

@@ -39,10 +39,8 @@ def plot_cost(costs: Cost | Mapping[str, Any]) -> Figure:
     """
     if isinstance(costs, Cost) or isinstance(costs.get("layers", costs.get("confusion")), list):
         whole = _summary(costs)
-        rows = [
-            whole | layer | {"name": layer_label(layer["name"])}
-            for layer in _largest(whole["layers"])
-        ]
+        layers = _largest(whole["layers"])
+        rows: list[Any] = [whole | one | {"name": layer_label(one["name"])} for one in layers]
         title = f"in all {_rounded(whole['energy'], 'J')}"
     else:
         rows, title = [_summary(cost) | {"name": name} for name, cost in costs.items()], ""
