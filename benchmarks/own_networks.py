@@ -4,6 +4,7 @@ import multiprocessing
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from unittest.mock import MagicMock
 
 import snntorch
@@ -100,12 +101,11 @@ def in_new_process(*arguments, **options):
 
 def compare(name, peers):
     ours, our_memory = in_new_process(name, "ours")
-    for peer, target in peers.items():
-        results = [in_new_process(name, peer, layout) for layout in (False, True)]
-        theirs, their_memory = map(min, zip(*results, strict=True))
+    for (peer, target), layout in product(peers.items(), ("as written", "channels-last")):
+        theirs, their_memory = in_new_process(name, peer, layout == "channels-last")
         figure = f"{theirs / ours:.2f}× ({ours * 1e3:.0f} ms against {theirs * 1e3:.0f})"
         figure += f", {our_memory / their_memory:.2f} of its memory"
-        yield f"training pass, {name}, {SHAPES[name]}: {peer}", figure, target
+        yield f"training pass, {name}, {SHAPES[name]}: {peer}, {layout}", figure, target
 
 
 def agreement(name):
