@@ -1,4 +1,4 @@
-"""Print every figure of the docs: python benchmarks PHOTOS [--only PART ...]"""
+"""Measure the speed of each part: python benchmarks PHOTOS [--only PART ...]"""
 
 import argparse
 import subprocess

@@ -40,7 +40,7 @@ class Case:
 
 
 def measure(case, photos, library, setup):
-    """Median seconds for a step, and the bytes by which the steps raise the peak of memory."""
+    """Median seconds for a call, and the bytes by which the calls raise the peak of memory."""
     odg = ODG(case.size, path=make_path("odg", case.steps), output="frames")
     files = itertools.islice(itertools.cycle(find_pictures(photos)), case.batch)
     frames = torch.from_numpy(np.stack([odg(read_picture(file)) for file in files]))

@@ -56,7 +56,7 @@ class LeakyLoop(nn.Module):
 
 
 class Elementwise(nn.Module):
-    """Shows a neuron channels-last memory as contiguous, or stacking its steps would undo it."""
+    """Shows a neuron channels-last memory as contiguous, or stacking time steps would undo it."""
 
     def __init__(self, neuron):
         super().__init__()

@@ -119,9 +119,8 @@ def _places(parts: dict[str, Any]) -> dict[str, tuple[dict[str, Any], str, Any]]
     for path, part in parts.items():
         # A norm's running statistics are no state, and must keep their changes.
         is_foreign = not type(part).__module__.startswith(("snntorch.", "snn_models."))
-        buffers = (
-            part._buffers if is_foreign and _rest_of(part) else part._non_persistent_buffers_set
-        )
+        takes_all = is_foreign and _rest_of(part) is not None
+        buffers = [n for n in part._buffers if takes_all or n in part._non_persistent_buffers_set]
         memories = vars(part).get("_memories", {})
         stores = [(vars(part), [name for name in vars(part) if name not in _NO_STATE])]
         for store, names in (*stores, (part._buffers, buffers), (memories, memories)):

@@ -44,7 +44,7 @@ def entropy_2d(grey: np.ndarray) -> float:
 class EntropyComparison:
     """2D entropies, with a row for each picture."""
 
-    by_steps: dict[str, np.ndarray]  # for each path: of the Edge-Integral after 1, 2, ... steps
+    by_steps: dict[str, np.ndarray]  # for each path: the Edge-Integral's after each time step
     by_picture: dict[str, np.ndarray]  # of the Edge-Integral, and of grey pictures
     failed: list[str]
 

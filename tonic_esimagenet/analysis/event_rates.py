@@ -1,4 +1,4 @@
-"""Event rates: events over steps × 2 polarities × pixels."""
+"""Event rates: events over time steps × 2 polarities × pixels."""
 
 from array import array
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The paths along which a picture moves. A position is (row, column); n + 1 make n steps."""
+"""The paths along which a picture moves. A position is (row, column); n + 1 make n moves."""
 
 import itertools
 import operator
@@ -72,7 +72,7 @@ def _closed_loop() -> Iterator[Position]:
 
 
 def _saccades(seed: int) -> Iterator[Position]:
-    """Random steps to one of the eight neighbours, within the 3×3 field of the other paths."""
+    """Random moves to one of the eight neighbours, within the 3×3 field of the other paths."""
     generator = random.Random(seed)
     field = list(itertools.product(range(3), repeat=2))
     row, column = 1, 1

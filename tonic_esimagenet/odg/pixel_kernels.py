@@ -88,7 +88,7 @@ def count_changes(value: np.ndarray, path: np.ndarray) -> np.ndarray:
 
 @kernel
 def add_changes(frames: np.ndarray, corners: np.ndarray, total: np.ndarray) -> None:
-    """Add each step's ON minus OFF to `total`, which has room for it at that step's corner."""
+    """Add each time step's ON minus OFF to `total`, which has room for it at its corner."""
     steps, _, height, width = frames.shape
     marks, sums = frames.reshape(-1), total.reshape(-1)
     for step in range(steps):

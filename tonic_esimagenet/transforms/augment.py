@@ -182,7 +182,7 @@ def check_path_length(moves: int, steps: int) -> None:
 
 @cache
 def _mirrored_steps(path: Positions) -> tuple[Origin, ...] | None:
-    """For each step, one whose mirror image makes the same move. None if some step has none."""
+    """For each time step, one whose mirror image makes the same move. None if any has none."""
     reach = max(column for _, column in path)
     offers = {}
     # A move made backwards gives the same events with the other polarity.

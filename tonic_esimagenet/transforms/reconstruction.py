@@ -29,7 +29,7 @@ class _AlongPath:
         return resolve_path(self.path)
 
     def _moved_back(self, frames: np.ndarray, places: slice) -> np.ndarray:
-        """int16 (H, W): the sum of each step's ON minus OFF, moved from its place to mid-path."""
+        """int16 (H, W): each time step's ON minus OFF, moved from its place to mid-path, summed."""
         frames = check_frames(frames, len(self._positions) - 1)
         frames = np.ascontiguousarray(frames, np.uint8 if frames.dtype == np.uint8 else np.int16)
         (height, width), corners = frames.shape[2:], self._corners
@@ -45,7 +45,7 @@ class _AlongPath:
 
 @dataclass(frozen=True)
 class EdgeIntegral(_AlongPath):
-    """The paper's reconstruction: each step's ON minus OFF, moved back along the path, summed.
+    """The paper's reconstruction: each time step's ON minus OFF, moved back and summed.
 
     Takes frames (T, 2, H, W) that were made with `path`, and gives an int8 (1, H, W) edge map.
     """
@@ -72,7 +72,7 @@ class LeastSquares(_AlongPath):
             raise ValueError(f"damping must be above 0, not {self.damping}")
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        # The normal equations: a step's change is the picture at its end less that at its start.
+        # The normal equations: a move's change is the picture at its end less that at its start.
         pull = self._moved_back(frames, _ENDS) - self._moved_back(frames, _STARTS)
         height, width = pull.shape
         grid = tuple(fft.next_fast_len(side + _PADDING, real=True) for side in pull.shape)

@@ -1,4 +1,4 @@
-"""Rearranging a sample's steps. Augmentations draw a plan, which applies to frames and events."""
+"""Rearranging a sample's time steps. Augmentations draw a plan, for frames and events alike."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -11,7 +11,7 @@ from .frame_kernels import as_unsigned, move_planes
 
 
 class Origin(NamedTuple):
-    """Where a step of the result comes from, and how far it moves after any mirroring."""
+    """Where a time step of the result comes from, and how far it moves after any mirroring."""
 
     step: int
     down: int = 0
@@ -34,7 +34,7 @@ def rearrange_frames(frames: np.ndarray, plan: Plan) -> np.ndarray:
 
 
 def rearrange_events(events: np.ndarray, plan: Plan, sensor_width: int) -> np.ndarray:
-    """Events that leave the sensor are dropped. Each keeps its time within its step."""
+    """Events that leave the sensor are dropped. Each keeps its time within its time step."""
     steps, parts = events["t"] // STEP_US, []
     for position, (step, down, right, swap) in enumerate(plan.origins):
         part = events.compress(steps == step)

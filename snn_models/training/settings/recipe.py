@@ -133,3 +133,7 @@ class Recipe:
 
 
 _NONE_IS_OPEN = ("augment", "fit_norms", "zoom_area")
+
+
+# So that `help` lists the fields, and not the arguments of `__new__`.
+Recipe.__new__.__wrapped__ = Recipe.__init__  # type: ignore[attr-defined]

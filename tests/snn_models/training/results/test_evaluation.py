@@ -269,7 +269,7 @@ def test_three_processes_give_every_sample_once_and_in_order(tmp_path):
     """One gets long samples, one short ones, and one no batch at all."""
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    tests = str(Path(__file__).parents[2])
+    tests = str(Path(__file__).parents[3])
     extra = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     extra["PYTHONPATH"] = os.pathsep.join([tests, os.environ.get("PYTHONPATH", tests)])
     done = subprocess.run(
