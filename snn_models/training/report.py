@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from tonic_esimagenet import PictureFolder
+
 from .data.splits import Splits
 from .process.progress import progress_bar
 from .settings.recipe import Recipe
@@ -64,6 +66,9 @@ def opening(splits: Splits, recipe: Recipe, facts: dict[str, Any], story: str) -
         f"samples: {len(splits.training):,} to train on, {validation} to validate on, "
         f"of shape {splits.shape}",
     ]
+    pictures = getattr(splits.validation and splits.validation.dataset, "data", None)
+    if splits.validation and isinstance(pictures, PictureFolder):  # it may be a test folder
+        lines.append(f"validating on pictures such as {pictures.name(splits.validation.rows[0])}")
     examples = {item.reason: item.source for item in reversed(splits.left_out)}
     for reason, count in Counter(item.reason for item in splits.left_out).most_common():
         lines.append(f"skipped {count:,}, such as {examples[reason]}: {reason}")

@@ -244,3 +244,10 @@ def test_training_on_the_gpu(pictures, tmp_path, model, precision):
     settings = SETTINGS | {"device": "cuda", "epochs": 10, "batch_size": 6, "precision": precision}
     assert train(pictures, model, tmp_path, **settings)["train"]["top1"] > 0.75
     assert evaluate(tmp_path, pictures, progress=False)["samples"] == 7
+
+
+def test_the_opening_shows_which_folder_validates(tmp_path, capsys):
+    names = [f"{split}/{name}/1.png" for split in ("Training", "Testing") for name in "ab"]
+    data = write_pictures(tmp_path / "data", names)
+    train(data, "resnet18_2d", tmp_path / "run", odg={"size": 16}, epochs=1)
+    assert "validating on pictures such as Testing/a/1.png" in capsys.readouterr().out
