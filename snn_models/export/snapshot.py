@@ -20,6 +20,7 @@ from ..layers.streaming import State
 from ..networks.authors import AuthorsResNet
 from ..networks.resnet import ResNet2D, SpikingResNet
 from ..training.process.randomness import seeded
+from ..training.results.trial import for_outputs
 
 VERSION = 1  # of the metadata, and of the names of inputs and outputs
 _CONVOLUTIONS = nn.Conv1d | nn.Conv2d | nn.Conv3d
@@ -68,12 +69,10 @@ def snapshot(model: nn.Module, known: dict[str, Any], size: Any) -> Iterator[Sna
         plain_torch(),
         seeded(0),
     ):
-        facts = {key: known[key] for key in ("classes", "class_ids", "odg", "reconstruction")}
-        metadata = {key: json.dumps(value) for key, value in (facts | {"version": VERSION}).items()}
         shape = _sample_shape(model, known["input_shape"], size)
         is_2d = isinstance(model, AuthorsResNet) and model.conv1.in_channels == 1
         steps = isinstance(model, SpikingResNet | MultiStep) and not is_2d
-        taken = Snapshot(_copy(model), shape[1:] if steps else shape, steps, metadata)
+        taken = Snapshot(_copy(model), shape[1:] if steps else shape, steps, {})
         if steps:
             _check_stepping(taken)
         elif neurons_in(model) and not is_2d:
@@ -81,6 +80,11 @@ def snapshot(model: nn.Module, known: dict[str, Any], size: Any) -> Iterator[Sna
                 f"{type(model).__name__} has neurons, but cannot be run one time step at a time: "
                 "put its layers in MultiStep(*layers)"
             )
+        if known["class_ids"]:
+            known = for_outputs(known, taken.call(taken.example(1)[0])[0].shape[-1])
+        facts = {key: known[key] for key in ("classes", "class_ids", "odg", "reconstruction")}
+        facts["version"] = VERSION
+        taken.metadata.update({key: json.dumps(value) for key, value in facts.items()})
         yield taken
 
 

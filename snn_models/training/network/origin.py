@@ -119,6 +119,13 @@ def _keep_what_fits(
                 and row_of.keys() >= {*class_ids}
             ):
                 offered[key] = rows[[row_of[name] for name in class_ids]]
+    configs = (
+        origin.config,
+        model.config if isinstance(model, ResNet) and hasattr(model, "config") else {},
+    )
+    kinds = {MODELS[name][0] for config in configs if (name := config.get("name")) in MODELS}
+    if len(kinds) > 1 and kinds != {"lif", "liaf"}:  # whose neurons have other fixed constants
+        offered = {key: value for key, value in offered.items() if ".neuron." not in key}
     kept = {
         key: value
         for key, value in offered.items()

@@ -59,6 +59,8 @@ def test_graphs_know_their_classes_and_their_input(photos, tmp_path):
         assert json.loads(metadata["classes"]) == ["cat", "é, dog"]
         assert metadata["odg"] == json.dumps(model.odg)
     assert nir.read(export(model, graph, (5, 6))).input_type["000_input"].tolist() == [2, 6, 5]
+    model[-1] = nn.Linear(4, 3)
+    assert nir.read(export(model, graph)).metadata["classes"] == "null"
 
 
 def test_a_network_of_ones_own_loads_into_its_like(tmp_path):

@@ -173,3 +173,15 @@ def test_with_labels_both_losses_count_whether_or_not_the_teacher_knows_the_clas
         assert both == pytest.approx(lesson + 3, rel=1e-4)
     with pytest.raises(ValueError, match="a teacher needs the pictures"):
         train({"train": recordings(4)}, small_network(), tmp_path, teacher=Brightness(), **STILL)
+
+
+def test_a_network_of_another_kind_keeps_its_own_neurons(tmp_path):
+    data = write_pictures(tmp_path / "data", ["a/1.png", "b/1.png"])
+    sew = create_model("sew_resnet18", 2)
+    tensors, metadata = exported_form(sew)
+    save_file(tensors, tmp_path / "sew.safetensors", metadata)
+    train(data, "lif_resnet18", tmp_path / "run", init=tmp_path / "sew.safetensors", **STILL | SIZE)
+    lif = load_checkpoint(tmp_path / "run")
+    torch.testing.assert_close(lif.conv1.weight, sew.conv1.weight)
+    assert lif.act1.neuron.threshold == 0.5
+    assert lif.act1.neuron.beta.item() == pytest.approx(0.622, abs=1e-3)
