@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..layers.modes import in_eval_mode
 from ..layers.neurons import LIAF
 from ..networks.resnet import ResNet2D
 from .activity import Activity
@@ -37,12 +38,10 @@ def count_cost(
     """
     if not 0 <= firing_rate <= 1:
         raise ValueError(f"firing_rate is a share from 0 to 1, not {firing_rate}")
-    modes, activity = {module: module.training for module in model.modules()}, Activity(model)
-    samples = 0
+    activity, samples = Activity(model), 0
     batch_sizes: list[int] = []
     try:
-        with torch.no_grad(), activity, ExitStack() as hooks:
-            model.eval()
+        with torch.no_grad(), in_eval_mode(model), activity, ExitStack() as hooks:
             for neuron in activity.neurons if batches is None else ():
                 hooks.enter_context(neuron.register_forward_hook(_keep_firing))
             # A neuron's input tells which axis a network of the user's takes for the batch.
@@ -60,9 +59,6 @@ def count_cost(
             f"the network fails on {steps} time steps of {size[0]}×{size[1]} events: give its "
             f"size, or batches of its input ({str(error).splitlines()[0]})"
         ) from error
-    finally:
-        for module, was_training in modes.items():
-            module.training = was_training
     assumed = firing_rate if batches is None else None
     return activity.cost(samples, addition_pj, multiplication_pj, assumed)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from tonic_esimagenet import is_out_of_memory
 
-from ..fused.switch import plain_torch
+from ..fused.switch import is_known_code, plain_torch
 from ..layers.multi_step import MultiStep, neurons_in
 from ..layers.streaming import State
 from ..networks.authors import AuthorsResNet
@@ -132,8 +132,7 @@ def _sample_shape(model: nn.Module, known: Any, size: Any) -> tuple[int, ...]:
 
 def _check_stepping(taken: Snapshot) -> None:
     """A user's block gets all time steps at once, and might look from one to another."""
-    libraries = ("snn_models.", "torch.nn.", "snntorch.")
-    if all(type(part).__module__.startswith(libraries) for part in taken.model.modules()):
+    if all(map(is_known_code, taken.model.modules())):
         return
     frames = torch.stack([taken.example(1)[0] for _ in range(3)])
     # In float32, rounding alone may move a spike.

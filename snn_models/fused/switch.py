@@ -80,6 +80,11 @@ def is_watched(module: nn.Module) -> bool:
     )
 
 
+def is_known_code(module: nn.Module) -> bool:
+    """Whether its class is ours, torch's or snnTorch's, and not the user's."""
+    return type(module).__module__.startswith(_OWN_CODE)
+
+
 def is_sealed() -> bool:
     """Whether a network is running in which no code of the user's can reach a tensor.
 
@@ -96,8 +101,7 @@ def run_network(
         return forward(steps)
     modules, was_sealed = list(network.modules()), _scope.is_sealed
     _scope.is_sealed = not any(
-        is_watched(module) or not type(module).__module__.startswith(_OWN_CODE)
-        for module in modules
+        is_watched(module) or not is_known_code(module) for module in modules
     )
     try:
         if may_split and steps.is_cpu and _scope.is_sealed and steps.numel():

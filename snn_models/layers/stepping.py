@@ -49,10 +49,10 @@ def is_elementwise(module: nn.Module) -> bool:
 
 
 def has_state(module: nn.Module) -> bool:
-    return _rest_of(module) is not None or bool(_state_arguments(module))
+    return rest_of(module) is not None or bool(_state_arguments(module))
 
 
-def _rest_of(module: nn.Module) -> Any:
+def rest_of(module: nn.Module) -> Any:
     """The method that puts it at rest: snnTorch's or SpikingJelly's."""
     return getattr(module, "reset" if "_memories" in vars(module) else "reset_mem", None)
 
@@ -90,7 +90,7 @@ def _borrowed(module: nn.Module, state: State) -> Iterator[State]:
         for store, name, value in found.values():
             store[name] = _copy(value)
         copies = {key: value for key, (_, _, value) in _places(parts).items()}
-        for rest in filter(None, map(_rest_of, parts.values())):
+        for rest in filter(None, map(rest_of, parts.values())):
             rest()
         places = _places(parts)
         for key, value in state.items():
@@ -119,7 +119,7 @@ def _places(parts: dict[str, Any]) -> dict[str, tuple[dict[str, Any], str, Any]]
     for path, part in parts.items():
         # A norm's running statistics are no state, and must keep their changes.
         is_foreign = not type(part).__module__.startswith(("snntorch.", "snn_models."))
-        takes_all = is_foreign and _rest_of(part) is not None
+        takes_all = is_foreign and rest_of(part) is not None
         buffers = [n for n in part._buffers if takes_all or n in part._non_persistent_buffers_set]
         memories = vars(part).get("_memories", {})
         stores = [(vars(part), [name for name in vars(part) if name not in _NO_STATE])]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...layers.multi_step import MultiStep
+from ...layers.stepping import rest_of
 from ...networks.resnet import ResNet
 from .inspection import inspect_network
 
@@ -62,7 +63,7 @@ class Classifier(nn.Module):
         self.gives_time_first = hasattr(model, "forward_steps") or not self.batch_first
         # Whether padded time steps go through the network, as they cannot reach earlier logits.
         self.pads = self.is_inspected and hasattr(model, "forward_steps")
-        self._stateful = [] if self.is_inspected else list(filter(_reset_of, model.modules()))
+        self._stateful = [] if self.is_inspected else list(filter(rest_of, model.modules()))
 
     def forward(
         self, frames: Tensor, lengths: Tensor | None = None, with_maps: bool = False
@@ -99,7 +100,7 @@ class Classifier(nn.Module):
     def rest(self) -> None:
         """Clear what snnTorch's and SpikingJelly's neurons keep from one call to the next."""
         for module in self._stateful:
-            _reset_of(module)()
+            rest_of(module)()
 
     def _steps(self, frames: Tensor) -> Tensor:
         # Ours take any dtype, and read bytes faster than floats.
@@ -122,9 +123,3 @@ class Classifier(nn.Module):
     def _as_floats(self, frames: Tensor) -> Tensor:
         dtypes = (p.dtype for p in self.model.parameters() if p.is_floating_point())
         return frames.to(next(dtypes, torch.float32))
-
-
-def _reset_of(module: nn.Module) -> Any:
-    if hasattr(module, "_memories"):  # SpikingJelly's MemoryModule
-        return module.reset
-    return getattr(module, "reset_mem", None)

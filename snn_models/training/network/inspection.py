@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from tonic_esimagenet import is_out_of_memory
 
+from ...layers.modes import in_eval_mode
 from ..process.randomness import seeded
 
 _ONE_TIME_STEP = "If it takes one time step at a time, put its layers in MultiStep(*layers)"
@@ -26,7 +27,7 @@ class Findings(NamedTuple):
 def inspect_network(model: nn.Module, call: Callable[[Tensor], Tensor], sample: Tensor) -> Findings:
     """`call` runs the model from rest on batch-first frames, and `sample` is a batch of one."""
     times = sample.shape[1]
-    with torch.inference_mode(False), torch.enable_grad(), _in_eval_mode(model):
+    with torch.inference_mode(False), torch.enable_grad(), in_eval_mode(model), _without_cudnn():
         for count in (size for size in (2, 3, 4) if size != times):
             earlier, probe = (sample[[0] * count].clone().requires_grad_() for _ in range(2))
             first, output = (_try(model, call, frames) for frames in (earlier, probe))
@@ -92,14 +93,10 @@ def _has_batch_statistics(model: nn.Module) -> bool:
 
 
 @contextmanager
-def _in_eval_mode(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
+def _without_cudnn() -> Iterator[None]:
     cudnn = torch.backends.cudnn.enabled
     try:
-        model.eval()
         torch.backends.cudnn.enabled = False  # its RNNs have no gradient in eval mode
         yield
     finally:
         torch.backends.cudnn.enabled = cudnn
-        for module, mode in modes.items():
-            module.training = mode

@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from tonic_esimagenet import ODG, class_names, imagenet_ids
 
+from ...layers.modes import in_eval_mode
 from ...networks.authors import AuthorsResNet, load_authors_checkpoint
 from ...networks.checkpoint import NotACheckpointError, checkpoint_file
 from ...networks.resnet import ResNet2D
@@ -54,11 +55,11 @@ def odg_settings(known: Mapping[str, Any], given: Mapping[str, Any] | None) -> d
 @contextmanager
 def answering(model: nn.Module, hardware: Hardware) -> Iterator[Classifier]:
     """The network on the device, in eval mode and full precision. Afterwards all is as it was."""
-    modes = {module: module.training for module in model.modules()}
     home = next((value.device for value in chain(model.parameters(), model.buffers())), None)
     network = Classifier(model)
     try:
         with (
+            in_eval_mode(model),
             hardware.in_use(),
             torch.no_grad(),
             torch.autocast(hardware.device.type, enabled=False),
@@ -67,8 +68,6 @@ def answering(model: nn.Module, hardware: Hardware) -> Iterator[Classifier]:
     finally:
         network.rest()
         model.to(home)
-        for module, mode in modes.items():
-            module.training = mode
 
 
 def batch_rows(samples: int, batch_size: int) -> list[range]:
