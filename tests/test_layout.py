@@ -14,8 +14,8 @@ ORDER = {
         "plots", "commands", "__init__", "__main__",
     ],
     "snn_models": [
-        "functional", "fused", "layers", "networks", "analysis", "training", "export", "commands",
-        "__init__", "__main__",
+        "errors", "functional", "fused", "layers", "networks", "analysis", "training", "export",
+        "commands", "__init__", "__main__",
     ],
 }  # fmt: skip
 PUBLIC = {f"tonic_esimagenet{part}" for part in ("", ".analysis", ".plots", ".commands")}

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..errors import first_line
 from ..layers.modes import in_eval_mode
 from ..layers.neurons import LIAF
 from ..networks.resnet import ResNet2D
@@ -57,7 +58,7 @@ def count_cost(
             raise
         raise ValueError(
             f"the network fails on {steps} time steps of {size[0]}×{size[1]} events: give its "
-            f"size, or batches of its input ({str(error).splitlines()[0]})"
+            f"size, or batches of its input ({first_line(error)})"
         ) from error
     assumed = firing_rate if batches is None else None
     return activity.cost(samples, addition_pj, multiplication_pj, assumed)

@@ -10,7 +10,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from .snapshot import Snapshot, first_line, snapshot
+from ..errors import first_line
+from .snapshot import Snapshot, snapshot
 from .straightening import straighten
 
 OPSET = 18

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from tonic_esimagenet import is_out_of_memory
 
+from ..errors import first_line
 from ..fused.switch import is_known_code, plain_torch
 from ..layers.multi_step import MultiStep, neurons_in
 from ..layers.streaming import State
@@ -86,10 +87,6 @@ def snapshot(model: nn.Module, known: dict[str, Any], size: Any) -> Iterator[Sna
         facts["version"] = VERSION
         taken.metadata.update({key: json.dumps(value) for key, value in facts.items()})
         yield taken
-
-
-def first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
 def _copy(model: nn.Module) -> nn.Module:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from ..errors import first_line
 from .checkpoint import NotACheckpointError, checkpoint_file, read_checkpoint
 from .resnet import MSResNet, ResNet
 from .weight_files import load_weights, read_state_dict
@@ -28,7 +29,7 @@ def weights_file(source: str | os.PathLike[str], layers: int) -> Path:
         log.setLevel(logging.ERROR)  # it would log every retry
         return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # those of the hub, and of whichever HTTP library it uses
-        cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error.__cause__ or error)
         raise OSError(
             f"cannot download the ImageNet weights ({cause:.200}): fetch https://huggingface.co/"
             f'{repository}/resolve/main/model.safetensors, and give its path in place of "imagenet"'

@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from tonic_esimagenet import is_out_of_memory
 
+from ...errors import first_line
 from ...layers.modes import in_eval_mode
 from ..process.randomness import seeded
 
@@ -65,7 +66,7 @@ def _try(model: nn.Module, call: Callable[[Tensor], Tensor], probe: Tensor) -> T
                 raise
             raise ValueError(
                 f"the network fails on frames (B, T, ...) of shape {tuple(probe.shape)}: "
-                f"{str(error).splitlines()[0]}. {_ONE_TIME_STEP}"
+                f"{first_line(error)}. {_ONE_TIME_STEP}"
             ) from error
     if probe.shape[1] > 1 and calls and len(calls) == len(set(calls)):
         raise ValueError(f"the network runs its neurons once, not over time. {_ONE_TIME_STEP}")

@@ -12,6 +12,7 @@ from torch import Tensor, distributed
 
 from tonic_esimagenet import is_out_of_memory, worker_count
 
+from ...errors import first_line
 from ...fused.cpu.kernels.simd import CPU_FEATURES
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -124,5 +125,5 @@ def _device(name: str | None) -> torch.device:
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from None
+        raise ValueError(f"cannot use the device {name!r}: {first_line(error)}") from None
     return device
