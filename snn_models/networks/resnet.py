@@ -20,6 +20,7 @@ from ..layers.streaming import State, is_streaming, stream
 from .blocks import Block, BlockMaker, Bottleneck, MSBlock, NeuronMaker, SEWBlock
 
 STAGE_WIDTHS = (64, 128, 256, 512)
+_MID_GREY = 128
 
 
 class ResNet(nn.Module):
@@ -175,6 +176,10 @@ class ResNet2D(ResNet):
 
     def _as_steps(self, frames: Tensor) -> Tensor:
         self._check(frames, "B")
+        if getattr(self, "reconstruction", None) == "least-squares":
+            # It learnt these pictures less their mean of 128, and may be given either form.
+            frames = frames.to(self.conv1.weight.dtype)
+            frames = frames - _MID_GREY * (frames.mean((1, 2, 3), keepdim=True) > _MID_GREY / 2)
         return frames[:, None]
 
 

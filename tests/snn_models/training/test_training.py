@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from data_fixtures import QUIETLY, flip_bit, write_files, write_pictures
@@ -20,9 +21,9 @@ from training_fixtures import (
     write_stripes,
 )
 
-from snn_models import evaluate, load_checkpoint, train
+from snn_models import evaluate, export, load_checkpoint, train
 from snn_models.commands import main
-from tonic_esimagenet import ODG, ESImageNet, convert
+from tonic_esimagenet import ODG, ESImageNet, LeastSquares, PictureFolder, convert
 
 SETTINGS = QUIET | {"odg": {"size": 16}, "epochs": 2, "batch_size": 6}
 
@@ -69,6 +70,19 @@ def test_each_kind_of_network_learns(pictures, tmp_path, model, options):
     assert history[-1]["train"]["loss"] < history[0]["train"]["loss"]
     assert history[-1]["train"]["top1"] > 0.75
     assert evaluate(tmp_path, pictures, batch_size=6, **QUIET)["loss"] == history[-1]["val"]["loss"]
+
+
+def test_a_2d_network_takes_what_least_squares_gives(pictures, tmp_path):
+    train(pictures, "resnet18_2d", tmp_path, **SETTINGS, reconstruction="least-squares")
+    model, result = load_checkpoint(tmp_path), evaluate(tmp_path, pictures, **QUIET)
+    odg = ODG(16, output="frames")
+    greys = np.stack([LeastSquares()(odg(p)) for p, _ in PictureFolder(pictures, train=False)])
+    export(tmp_path, tmp_path / "net.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
+    exported = torch.from_numpy(session.run(None, {"input": greys.astype(np.float32)})[0])
+    for logits in (model(torch.from_numpy(greys)), model(torch.tensor(greys - 128.0)), exported):
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(result["labels"]))
+        assert loss.item() == pytest.approx(result["loss"], rel=1e-4, abs=1e-6)
 
 
 def test_training_samples_alone_are_shorter_and_smaller(pictures, tmp_path):
