@@ -12,7 +12,7 @@ from torch import Tensor
 from .weight_files import read_weight_file
 
 FILE_NAME = "checkpoint.pt"
-FORMAT, VERSION = "snn-models checkpoint", 2
+FORMAT, VERSION = "snn-models checkpoint", 3
 EXPORT_FORMAT, EXPORT_VERSION = "snn-models network", 1
 _NETWORK_PARTS: tuple[str, ...] = ("model", "weights", "data")
 _RUN_PARTS: tuple[str, ...] = ("settings", "optimizer", "scaler", "progress")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ..functional.normalization import Norm
 from ..layers.convolutions import StepConv, VolumeConv
 from ..layers.multi_step import MultiStep
 from ..layers.torch_layers import is_torch
@@ -42,6 +43,12 @@ class Learner:
         self.optimizer, self._shares = _optimizer(self.model, self.recipe)
         self.scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
         self._autocast = nullcontext() if dtype == torch.float32 else torch.autocast(device, dtype)
+
+    def start_epoch(self) -> None:
+        self.model.train()
+        for name, layer in self.model.named_modules() if self.recipe.freeze_norms else ():
+            if isinstance(layer, Norm) and _stage_of(name):
+                layer.eval()
 
     def update(self, batches: Iterator[Batch], lr: float, seed: int = 0) -> Tensor:
         """Learn from the next `recipe.accumulate` batches, and give their scores."""
@@ -134,10 +141,15 @@ def _laid_out_as(weight: Tensor, values: Tensor) -> Tensor:
     return torch.empty_like(weight).copy_(values)
 
 
+def _stage_of(name: str) -> int:
+    """From 0, for a ResNet's stem and first stage, to 4 for its linear layer."""
+    return _STAGES.get(name.split(".")[0], 0)
+
+
 def _optimizer(model: nn.Module, recipe: Recipe) -> tuple[torch.optim.Optimizer, list[float]]:
     """The optimiser, and each of its groups' share of the learning rate."""
     rates = recipe.stage_rates or (1.0,) * 5
-    weights = [(rates[_STAGES.get(n.split(".")[0], 0)], p) for n, p in model.named_parameters()]
+    weights = [(rates[_stage_of(n)], p) for n, p in model.named_parameters()]
     kinds = [(share, decays) for share in dict.fromkeys(rates) for decays in (True, False)]
     groups = [
         {

@@ -64,7 +64,7 @@ class Run:
         batches = iter(loader(inputs, self._rows(epoch), hardware.device, self.workers))
         asks_at_once = hardware.processes == 1 or hardware.device.type == "cpu"
         sums, since = no_scores(hardware.device), time.monotonic()
-        self.learner.model.train()
+        self.learner.start_epoch()
         with deferred_sigterm() as sigterm, closing(batches):
             while progress.step < end:
                 lr = self.recipe.learning_rate(progress.step, self.epoch_updates)

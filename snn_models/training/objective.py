@@ -56,7 +56,9 @@ class Objective:
             logits = network(frames, lengths, with_maps=bool(self.teaching))
             mean, losses = logits.mean(), []
             if self.teaching:
-                lesson_loss, taught = self.teaching.lesson(batch.extras[0], logits.maps, mean)
+                lesson_loss, taught = self.teaching.lesson(
+                    batch.extras[0], logits.maps, mean, self.recipe.logit_weight
+                )
                 losses.append(lesson_loss)
         if not self.labelled:
             labels = taught.argmax(1)

@@ -27,7 +27,7 @@ class Lesson(NamedTuple):
     maps: list[Tensor]  # (B, C, H, W) for stages 2 to 4, if it has such stages
     logits: Tensor  # (B, classes)
 
-    def loss(self, maps: Sequence[Tensor], logits: Tensor) -> Tensor:
+    def loss(self, maps: Sequence[Tensor], logits: Tensor, logit_weight: float = 1.0) -> Tensor:
         """How far off a student is. Maps count only where both have as many channels.
 
         Args:
@@ -42,7 +42,7 @@ class Lesson(NamedTuple):
             )
         learnt, taught = ((x / _TEMPERATURE).log_softmax(1) for x in (logits, self.logits.float()))
         divergence = functional.kl_div(learnt, taught, reduction="batchmean", log_target=True)
-        loss = _TEMPERATURE**2 * divergence  # so that the gradient's size is as without softening
+        loss = logit_weight * _TEMPERATURE**2 * divergence  # softening shrinks the gradient as much
         for student, teacher in zip(maps[_TAUGHT], self.maps, strict=False):
             if student.shape[2] == teacher.shape[1]:
                 loss = loss + _map_error(student.mean(1, dtype=torch.float32), teacher.float())
@@ -103,10 +103,6 @@ class Teacher(nn.Module):
         else:
             maps, logits = _watched(self.network, pictures)
         return Lesson(maps[_TAUGHT], logits if self.labels is None else logits[:, self.labels])
-
-    def loss(self, colours: Tensor, maps: Sequence[Tensor], logits: Tensor) -> Tensor:
-        """`Lesson.loss` for these pictures."""
-        return self(colours).loss(maps, logits)
 
     def _own_classes(self) -> int:
         """A ResNet's linear layer says, and any other network is asked with one picture."""

@@ -57,14 +57,15 @@ class Teaching:
         )
 
     def lesson(
-        self, colours: Tensor, maps: Sequence[Tensor], logits: Tensor
+        self, colours: Tensor, maps: Sequence[Tensor], logits: Tensor, logit_weight: float
     ) -> tuple[Tensor, Tensor]:
         """A student's loss, and the teacher's logits. Where classes differ, only the maps count."""
         lesson = self.teacher(colours)
         if not (self.labels or (maps and lesson.maps)):
             raise ValueError("the teacher has other classes than the data, and no maps to teach")
         with torch.autocast(colours.device.type, enabled=False):
-            return lesson.loss(maps, logits if self.labels else lesson.logits), lesson.logits
+            logits = logits if self.labels else lesson.logits
+            return lesson.loss(maps, logits, logit_weight), lesson.logits
 
     def verdicts(self, inputs: Inputs, hardware: Hardware, batch_size: int, workers: int) -> Inputs:
         """The inputs, labelled with the teacher's likeliest class for each whole picture."""

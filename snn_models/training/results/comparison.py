@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...networks.checkpoint import checkpoint_file, read_checkpoint
+from ..settings.identity import UNNAMED
 from .tables import as_csv, as_latex, as_text
 
 Runs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -127,7 +128,7 @@ def _groups(runs: Runs) -> list[Group]:
             raise ValueError(f"{file} is an exported network, without scores: give its run")
         if not (history := content["progress"].get("history")):
             raise ValueError(f"{file.parent} has not finished an epoch yet")
-        settings = content["settings"] | content["data"]
+        settings = UNNAMED | content["settings"] | content["data"]
         settings |= settings.pop("odg", None) or {}
         run = _Run(file.parent, settings.pop("seed"), settings, history)
         scores = [[line.get(split) for split in ("train", "val")] for line in history]

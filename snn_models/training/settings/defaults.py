@@ -81,10 +81,13 @@ def _taught(situation: Situation) -> dict[str, Any]:
         head = 0.0 if situation.imagenet_classes else 1.0
         settings["stage_rates"] = (1.0, 0.5, 0.233, 0.1, head)
         settings["lr"] = 2.1e-3 if situation.layers == 50 else 3e-3
+        # A small batch's statistics are noise that the teacher lacks. Spikes need their own.
+        settings["freeze_norms"] = situation.kind in ("2d", "liaf")
         if situation.kind == "liaf" and situation.builds_neurons:
             # Without memory, each time step is a sample of its own.
             settings["neuron"] = {"beta": 0.0, "learn_beta": False, "negative_slope": 0.0}
             settings["train_steps"] = min(2, situation.shape[0])
+            settings["logit_weight"] = 0.25  # so few time steps say little of the class
     return settings
 
 
@@ -105,8 +108,9 @@ def check_recipe(recipe: Recipe, situation: Situation, reconstructs: bool) -> No
             "a student must see its teacher's picture, so shift, crop, mixup and cutmix are out",
         ),
         (
-            not situation.kind and (recipe.norm_scales or recipe.stage_rates),
-            "norm_scales and stage_rates are for the ResNets of create_model",
+            not situation.kind
+            and any((recipe.norm_scales, recipe.stage_rates, recipe.freeze_norms)),
+            "norm_scales, stage_rates and freeze_norms are for the ResNets of create_model",
         ),
     ):
         if is_wrong:

@@ -6,10 +6,11 @@ from typing import Any
 
 from .recipe import Recipe, plain
 
-# How a run of checkpoint version 1 learnt, in the settings that it could not name.
-_VERSION_1 = {
+# How a run of an earlier checkpoint version learnt, in the settings that it could not name.
+UNNAMED = {
     "schedule": "linear", "stage_rates": None, "zoom_area": None, "train_size": None, "mixup": 0.0,
-    "cutmix": 0.0, "sync_norms": True, "loss": "cross-entropy",
+    "cutmix": 0.0, "sync_norms": True, "loss": "cross-entropy", "freeze_norms": False,
+    "logit_weight": 1.0,
 }  # fmt: skip
 _DATA = ("odg", "class_ids", "subset", "reconstruction")
 # None where they cannot be told: in version 1, of random samples, or of a file that is gone.
@@ -45,7 +46,7 @@ def resumed_recipe(
     All `about` the data and all `facts` must match. Of `recipe`, which a new run would get, those
     settings must match that are `chosen` now, or were when the run began.
     """
-    stored = _VERSION_1 | checkpoint["data"] | checkpoint["settings"]
+    stored = UNNAMED | checkpoint["data"] | checkpoint["settings"]
     named = {*chosen, *checkpoint.get("given", ())}
     batches = recipe.accumulate * processes
     if named & set(_BATCH) or stored["samples_per_step"] % batches:

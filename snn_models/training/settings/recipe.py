@@ -43,6 +43,9 @@ class Recipe:
         train_size: the longer side of the training samples, if not the sensor's.
         mixup, cutmix: alpha of the beta distribution that mixes two samples. 0 is off.
         sync_norms: whether processes share batch statistics. None: if `batch_size` is under 16.
+        freeze_norms: whether the norms of a ResNet's stages 2 to 4 keep the statistics that they
+            start with, and ignore the batch's. Their weights still learn.
+        logit_weight: how much a teacher's logits count beside its maps.
     """
 
     epochs: int = 25
@@ -66,6 +69,8 @@ class Recipe:
     mixup: float = 0.0
     cutmix: float = 0.0
     sync_norms: bool | None = None
+    freeze_norms: bool = False
+    logit_weight: float = 1.0
 
     def __new__(cls, *values: Any, **keywords: Any) -> "Recipe":
         recipe = super().__new__(cls)
@@ -124,6 +129,7 @@ class Recipe:
             "weight_decay": (0 <= self.weight_decay < math.inf, "0 or more"),
             "mixup": (0 <= self.mixup < math.inf, "0 or more"),
             "cutmix": (0 <= self.cutmix < math.inf, "0 or more"),
+            "logit_weight": (0 < self.logit_weight < math.inf, "above 0"),
             "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
             "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
             "zoom_area": (self.zoom_area is None or 0 < self.zoom_area <= 1, "above 0, up to 1"),

@@ -200,8 +200,8 @@ def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes((run / "checkpoint.pt").read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"checkpoint\.pt: cut off"):
         load_checkpoint(path)
-    torch.save({"format": "snn-models checkpoint", "version": 3}, path)
-    with pytest.raises(ValueError, match="version 3 needs a newer"):
+    torch.save({"format": "snn-models checkpoint", "version": 4}, path)
+    with pytest.raises(ValueError, match="version 4 needs a newer"):
         load_checkpoint(tmp_path)
 
 

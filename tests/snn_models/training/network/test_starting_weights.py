@@ -1,5 +1,7 @@
 """Runs that start from ImageNet weights, from an earlier run, or with a teacher."""
 
+from unittest.mock import patch
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -7,7 +9,14 @@ import torch
 from data_fixtures import write_pictures
 from safetensors.torch import save_file
 from torch import nn
-from training_fixtures import QUIET, recordings, small_network, stored, write_stripes
+from training_fixtures import (
+    QUIET,
+    assert_same_weights,
+    recordings,
+    small_network,
+    stored,
+    write_stripes,
+)
 
 from snn_models import Recipe, create_model, evaluate, load_checkpoint, train
 from snn_models.commands import main
@@ -153,6 +162,10 @@ def test_a_student_of_imagenet_has_its_weights_and_classes_and_the_releases_geom
     for key, rate in (("layer1.0.conv1.weight", 3e-3), ("layer4.0.conv1.weight", 3e-4)):
         moved = (model.get_parameter(key) - weights[key]).abs().max().item()
         assert moved == pytest.approx(rate, rel=0.01)  # as Adam's first update does
+    norms = {key: value for key, value in model.state_dict().items() if "running_" in key}
+    kept = {key for key, value in norms.items() if torch.equal(value, weights[key])}
+    assert kept == {key for key in norms if key.startswith(("layer2", "layer3", "layer4"))}
+    assert not torch.equal(model.layer3[0].bn1.weight, weights["layer3.0.bn1.weight"])
     if "2d" in name:
         assert evaluate(tmp_path / "run", photos, **QUIET)["samples"] == 8
 
@@ -173,6 +186,35 @@ def test_with_labels_both_losses_count_whether_or_not_the_teacher_knows_the_clas
         assert both == pytest.approx(lesson + 3, rel=1e-4)
     with pytest.raises(ValueError, match="a teacher needs the pictures"):
         train({"train": recordings(4)}, small_network(), tmp_path, teacher=Brightness(), **STILL)
+
+
+def test_logit_weight_scales_a_lesson_without_maps(tmp_path):
+    flat = write_pictures(tmp_path / "flat", ["1.png", "2.png"])
+    options = STILL | SIZE | {"teacher": Brightness()}
+    once, thrice = (
+        train(flat, small_network(), tmp_path / str(weight), logit_weight=weight, **options)
+        for weight in (1, 3)
+    )
+    assert thrice["train"]["loss"] == pytest.approx(3 * once["train"]["loss"])
+    assert once["train"]["loss"] > 0
+
+
+def test_a_student_of_checkpoint_version_2_goes_on_as_it_began(standard, photos, tmp_path):
+    options = QUIET | {"odg": {"size": 32}, "teacher": standard[1], "epochs": 2}
+    as_then = {"freeze_norms": False, "logit_weight": 1.0}
+    train(photos, "liaf_resnet18", tmp_path / "whole", **options, **as_then)
+    with (
+        patch.object(loop.Run, "_close_epoch", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        train(photos, "liaf_resnet18", tmp_path / "old", **options, **as_then)
+    content = stored(tmp_path / "old") | {"version": 2}
+    for name in as_then:
+        del content["settings"][name]
+        content["given"].remove(name)
+    torch.save(content, tmp_path / "old" / "checkpoint.pt")
+    train(photos, "liaf_resnet18", tmp_path / "old", **options)
+    assert_same_weights(tmp_path / "old", tmp_path / "whole")
 
 
 def test_a_network_of_another_kind_keeps_its_own_neurons(tmp_path):

@@ -90,9 +90,9 @@ def test_imagenet_names_timms_weights_and_labels_choose_classes(tmp_path, monkey
 def test_any_module_teaches_its_logits():
     teacher = Teacher(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 7)))
     assert (teacher.num_classes, teacher(COLOURS).maps) == (7, [])
-    assert teacher.loss(COLOURS, (), teacher(COLOURS).logits + 3) == pytest.approx(0, abs=1e-6)
+    assert teacher(COLOURS).loss((), teacher(COLOURS).logits + 3) == pytest.approx(0, abs=1e-6)
     with pytest.raises(ValueError, match="the same classes"):
-        teacher.loss(COLOURS, (), torch.zeros(2, 1))
+        teacher(COLOURS).loss((), torch.zeros(2, 1))
 
 
 def test_another_kind_of_file_is_named(tmp_path):
@@ -108,6 +108,7 @@ def test_the_loss_by_hand():
     divergence = 4 * (0.75 * math.log(1.5) + 0.25 * math.log(0.5))
     logits = torch.tensor([[[5.0, 0]], [[0, 5.0]]])
     assert lesson.loss(off_by, logits) == pytest.approx(divergence + (1 + 4 + 9) / 4)
+    assert lesson.loss(off_by, logits, 0.5) == pytest.approx(divergence / 2 + (1 + 4 + 9) / 4)
     wider = [functional.pad(maps, (0, 0, 0, 0, 0, 1)) for maps in off_by]
     assert lesson.loss(wider, logits) == pytest.approx(divergence)
 
@@ -119,7 +120,7 @@ def test_a_spiking_student_with_smaller_maps_learns():
     optimizer = torch.optim.Adam(student.parameters(), 1e-3)
     for _ in range(5):
         maps = student.stages(frames)
-        loss = teacher.loss(colours, maps, student.classify(maps[-1]))
+        loss = teacher(colours).loss(maps, student.classify(maps[-1]))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
