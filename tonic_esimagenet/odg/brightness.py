@@ -9,17 +9,18 @@ from .pixels import (
     Picture,
     array_pixels,
     as_levels,
-    as_shown,
     at_full_depth,
     image_pixels,
     on_grey,
     orientation,
+    shown_image,
     white_level,
 )
 from .sampling import picture_and_crop
 
 # From this many pixels a row on, cutting out the sampled rows beats copying the whole image.
 _PIXELS_WORTH_A_CROP = 10_000
+_REDUCING_GAP = 3  # a large picture is first averaged down to this many times the result's size
 
 
 def brightness(picture: Picture, geometry: Geometry) -> np.ndarray:
@@ -49,11 +50,11 @@ def smooth_colours(picture: Picture, geometry: Geometry) -> Image.Image:
     picture, crop = picture_and_crop(picture)
     if not isinstance(picture, Image.Image):
         image = Image.fromarray(_rgb(array_pixels(picture)))
-    elif (image := as_shown(picture)).mode != "RGB":
+    elif (image := shown_image(picture)).mode != "RGB":
         image = Image.fromarray(_rgb(image_pixels(image)))
     (top, height, rows), (left, width, columns) = crop.spans_on(geometry, *image.size[::-1])
     box = (left, top, min(left + width, image.width), min(top + height, image.height))
-    image = image.resize((columns, rows), Image.Resampling.BICUBIC, box)
+    image = image.resize((columns, rows), Image.Resampling.BICUBIC, box, _REDUCING_GAP)
     return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if crop.mirror else image
 
 

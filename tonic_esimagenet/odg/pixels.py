@@ -35,6 +35,14 @@ def as_shown(picture: Picture) -> Picture:
     """The picture upright, opaque and at full depth, for code that would drop what says so."""
     if not isinstance(picture, Image.Image):
         return _opaque_array(picture)
+    image = shown_image(picture)
+    image = image.copy() if image is picture else image
+    image.info = {key: value for key, value in image.info.items() if key not in _METADATA}
+    return image
+
+
+def shown_image(picture: Image.Image) -> Image.Image:
+    """Only the pixels of `as_shown`: the picture itself, if they are right already."""
     turn = _TURNS.get(orientation(picture))
     image = at_full_depth(picture)
     if image.has_transparency_data:
@@ -42,9 +50,7 @@ def as_shown(picture: Picture) -> Picture:
         pixels = image_pixels(image)
         image = Image.fromarray(on_grey(pixels[..., :3], pixels[..., 3:]))
         image = image.convert("L") if is_grey else image
-    image = image.copy() if turn is None else image.transpose(turn)
-    image.info = {key: value for key, value in image.info.items() if key not in _METADATA}
-    return image
+    return image if turn is None else image.transpose(turn)
 
 
 def _opaque_array(picture: Picture) -> Picture:

@@ -92,6 +92,15 @@ def test_the_colours_show_what_the_events_do(size, seed):
     assert correlation(colours[0][on_sensor], value[in_picture]) > 0.88
 
 
+@quickly
+@seeds
+def test_a_large_pictures_colours_are_those_of_a_small_copy(seed):
+    small = Image.fromarray(RGB[:6, :9]).resize((144, 96), Image.Resampling.BICUBIC)
+    large, crop = small.resize((1440, 960), Image.Resampling.BICUBIC), RandomResizedCrop()
+    one, other = (odg.colours(drawn(crop, image, seed)).astype(int) for image in (small, large))
+    assert np.abs(one - other).mean() < 1.5
+
+
 def test_colours_lie_where_the_reconstruction_does_with_grey_around():
     picture = np.random.default_rng(0).integers(0, 256, (32, 20), np.uint8)
     colours = odg.colours(picture)[0]
