@@ -79,5 +79,8 @@ if __name__ == "__main__":
     stop_and_go_on(folder, hardware.rank, options)
     teacher = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
     options |= {"odg": {"size": 16}, "epochs": 1, "teacher": teacher, "holdout": 0.5}
-    last = train(folder / "flat", "resnet18_2d", folder / "taught", **options)
+    last = train(folder / "flat", "resnet18_2d", folder / "taught", freeze_norms=True, **options)
     assert last["agreement"]["samples"] == 5
+    student = load_checkpoint(folder / "taught")
+    assert student.layer1[0].bn1.running_mean.any()
+    assert not student.layer2[0].bn1.running_mean.any()

@@ -15,7 +15,7 @@ def add_to(subparsers: Any) -> None:
     summary = "train a network; run it again to go on after an interruption"
     parser = subparsers.add_parser("train", help=summary, description=summary)
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="an event dataset, or pictures in class folders")
+    add("data", type=Path, metavar="DATA", help="events, or pictures: labelled, or with --teacher")
     add("--model", choices=MODEL_NAMES, metavar="NAME", help=", ".join(MODEL_NAMES))
     add("--out", required=True, type=Path, metavar="RUN", help="the run's folder")
     add(
@@ -47,7 +47,11 @@ def add_to(subparsers: Any) -> None:
     add("--neuron", type=_settings, metavar="A=X,B=Y", help="such as spike_grad=atan,beta=0.5")
     add("--stage-rates", type=_numbers, metavar="A,B,C,D,E", help="shares of --lr: stages, head")
     add("--sync-norms", action=argparse.BooleanOptionalAction, help="share batch statistics")
-    add("--freeze-norms", action=argparse.BooleanOptionalAction, help="keep their statistics")
+    add(
+        "--freeze-norms",
+        action=argparse.BooleanOptionalAction,
+        help="a ResNet's stages 2 to 4 keep their norms' starting statistics",
+    )
     add("--augment", type=_augment, metavar="A,B|none", help=f"of {', '.join(AUGMENTATIONS)}")
     add("--zoom-area", type=float, metavar="SHARE", help="the least of a picture that zoom keeps")
     add("--mixup", type=float, metavar="ALPHA", help="blend pairs of samples")

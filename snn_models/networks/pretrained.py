@@ -61,9 +61,13 @@ def load_imagenet_weights(
         raise refusal
     path = Path("the weights") if isinstance(source, dict) else weights_file(source, layers)
     try:
-        weights = dict(source) if isinstance(source, dict) else read_checkpoint(path)["weights"]
+        content = {"weights": dict(source)} if isinstance(source, dict) else read_checkpoint(path)
     except NotACheckpointError:
-        weights = read_state_dict(path)
+        content = {"weights": read_state_dict(path)}
+    weights = content["weights"]
+    if reconstruction := content.get("data", {}).get("reconstruction"):  # they suit no other
+        known = {"reconstruction": reconstruction}
+        vars(model).update(known, trained_on=known)
     if standard := is_standard(weights):
         if not takes_standard:
             raise refusal

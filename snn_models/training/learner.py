@@ -46,8 +46,8 @@ class Learner:
 
     def start_epoch(self) -> None:
         self.model.train()
-        for name, layer in self.model.named_modules() if self.recipe.freeze_norms else ():
-            if isinstance(layer, Norm) and _stage_of(name):
+        for name, layer in self.model.named_modules():
+            if self.recipe.freeze_norms and isinstance(layer, Norm) and _stage_of(name):
                 layer.eval()
 
     def update(self, batches: Iterator[Batch], lr: float, seed: int = 0) -> Tensor:

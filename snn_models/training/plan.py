@@ -80,6 +80,7 @@ class Plan:
             from_imagenet=self.origin.is_imagenet,
             neuron=self.origin.neuron(kind),
             taught=taught,
+            as_student=self.origin.as_student(self.name, self.splits.about["class_ids"]),
             imagenet_classes=imagenet_labels(self.splits.about["class_ids"]) is not None,
             may_zoom=self.splits.training.is_plain_odg,
             shape=self.splits.shape,

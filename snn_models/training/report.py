@@ -79,6 +79,8 @@ def opening(splits: Splits, recipe: Recipe, facts: dict[str, Any], story: str) -
     settings |= {name: facts[name] for name in ("loss", "teacher", "seed")}
     if "zoom" not in (recipe.augment or ()):
         del settings["zoom_area"]
+    if not facts["teacher"]:
+        del settings["logit_weight"]
     if recipe.step_schedule:
         del settings["schedule"]
     shown = (f"{name} {value}" for name, value in settings.items() if value)

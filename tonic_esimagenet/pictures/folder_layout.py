@@ -94,12 +94,13 @@ class FolderLayout:
             raise NoLabelsError(
                 f"the pictures in {place} have no classes: put them in class folders, such as "
                 "cat/001.jpg, or give the folder that holds them and a CSV of names and labels, or "
-                "name a validation split's label file or ImageNet's devkit with --val-labels"
+                "name a validation split's label file or ImageNet's devkit with convert's "
+                "--val-labels. Without labels, they still suit `train --teacher` and `predict`"
             )
         if known and classes and not are_known:
             raise ValueError(
                 f"{place} has none of the training classes, but {some(classes)}: "
-                "name its folders as in the training split, or give --val-labels"
+                "name its folders as in the training split, or give convert --val-labels"
             )
         tables = find_tables(self._way_to(place))
         if (

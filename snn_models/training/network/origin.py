@@ -20,6 +20,7 @@ from ...networks.weight_files import read_state_dict
 from ..settings.recipe import Recipe
 
 Source = str | os.PathLike[str]
+_OF_A_STUDENT = ("lr", "stage_rates", "freeze_norms", "logit_weight", "train_steps")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Origin:
     weights: dict[str, Tensor] | None = None  # to keep as far as they fit
     config: dict[str, Any] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # of the run that made it
     lent: tuple[dict[str, Tensor], list[int] | None] | None = None  # a teacher's, and its labels
 
     def neuron(self, kind: str | None) -> dict[str, Any]:
@@ -38,6 +40,13 @@ class Origin:
             return {}
         others = ("name", "num_classes", "batch_first")
         return {name: value for name, value in self.config.items() if name not in others}
+
+    def as_student(self, name: str | None, class_ids: list[str]) -> dict[str, Any]:
+        """How it learnt from a teacher, if it did, and is this network with these classes."""
+        is_same = (self.config.get("name"), self.data.get("class_ids")) == (name, class_ids)
+        if not (name and is_same and self.settings.get("teacher")):
+            return {}
+        return {key: self.settings[key] for key in _OF_A_STUDENT if key in self.settings}
 
 
 def read_origin(pretrained: Any, init: Source | None, may_be_gone: bool) -> Origin:
@@ -57,7 +66,8 @@ def read_origin(pretrained: Any, init: Source | None, may_be_gone: bool) -> Orig
         if pretrained or is_standard(weights):
             return Origin(source, digest, is_standard(weights))
         return Origin(source, digest, weights=weights)
-    return Origin(source, digest, False, content["weights"], content["model"], content["data"])
+    parts = content["weights"], content["model"], content["data"], content.get("settings", {})
+    return Origin(source, digest, False, *parts)
 
 
 def source_name(source: Any) -> Any:

@@ -17,6 +17,8 @@ from .tables import as_csv, as_latex, as_text
 
 Runs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SCORES = {"top1": ("top-1, %", 100, 1), "top5": ("top-5, %", 100, 1), "loss": ("loss", 1, 3)}
+_SPLITS = ("val", "agreement", "train")
+_LONGEST_NOTE = 40
 _SEED_IN_NAME = re.compile(r"[-_. /=]*(?:seed|(?<![a-z])(?:s|run))?[-_ =]*\d+$", re.IGNORECASE)
 
 
@@ -35,8 +37,8 @@ class Group:
 
     @property
     def split(self) -> str:
-        """The split whose scores are reported: "val", or "train" for runs without one."""
-        return "val" if "val" in self.histories[0][-1] else "train"
+        """The split whose scores are reported: the first of `_SPLITS` that the runs have."""
+        return next(split for split in _SPLITS if split in self.histories[0][-1])
 
     def curve(self, split: str, score: str) -> tuple[np.ndarray, np.ndarray | None]:
         """The mean over the runs for each epoch, and the sample SD, which one run lacks."""
@@ -77,7 +79,7 @@ class Comparison:
 
     def __str__(self) -> str:
         notes = [
-            ", ".join(f"{key} {_text(value):.40}" for key, value in row["settings"].items())
+            ", ".join(f"{key} {_short(value)}" for key, value in row["settings"].items())
             for row in self.summary()
         ]
         table = as_text(self._cells(), 2)
@@ -131,7 +133,7 @@ def _groups(runs: Runs) -> list[Group]:
         settings = UNNAMED | content["settings"] | content["data"]
         settings |= settings.pop("odg", None) or {}
         run = _Run(file.parent, settings.pop("seed"), settings, history)
-        scores = [[line.get(split) for split in ("train", "val")] for line in history]
+        scores = [[line.get(split) for split in _SPLITS] for line in history]
         members = alike.setdefault(_text([settings, content["model"], len(history)]), {})
         members.setdefault(_text([run.seed, scores]), run)  # a copy would shrink the SD
     return [
@@ -189,6 +191,11 @@ def _give_names(groups: list[Group]) -> None:
     for group, stem, names in zip(groups, stems, folders, strict=True):
         is_clear = stem and stems.count(stem) == 1 and [stem] not in folders
         group.name = stem if is_clear else ", ".join(names)
+
+
+def _short(value: Any) -> str:
+    text = _text(value)
+    return text if len(text) <= _LONGEST_NOTE else f"{text[: _LONGEST_NOTE - 3]}..."
 
 
 def _text(value: Any) -> str:

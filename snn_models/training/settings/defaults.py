@@ -22,6 +22,7 @@ class Situation:
     from_imagenet: bool  # whether the starting weights are a standard ResNet's
     neuron: dict[str, Any]  # the settings of the neurons that the starting weights come from
     taught: bool
+    as_student: dict[str, Any]  # the settings with which the starting weights were taught
     imagenet_classes: bool
     may_zoom: bool  # whether the data is ODG's, with no transform of the user's
     shape: tuple[int, ...]  # of a sample's frames
@@ -64,7 +65,7 @@ def suited_recipe(chosen: dict[str, Any], situation: Situation, is_paper: bool =
     if situation.from_imagenet and not is_paper:
         settings |= _FROM_IMAGENET.get(situation.kind, {})
     if situation.taught and not is_paper:
-        settings |= _taught(situation)
+        settings |= _taught(situation) | situation.as_student
     neuron = settings["neuron"] | chosen.get("neuron", {}) if situation.builds_neurons else {}
     settings |= chosen | {"neuron": neuron}
     return Recipe(**settings)
@@ -82,8 +83,9 @@ def _taught(situation: Situation) -> dict[str, Any]:
         settings["stage_rates"] = (1.0, 0.5, 0.233, 0.1, head)
         settings["lr"] = 2.1e-3 if situation.layers == 50 else 3e-3
         # A small batch's statistics are noise that the teacher lacks. Spikes need their own.
-        settings["freeze_norms"] = situation.kind in ("2d", "liaf")
-        if situation.kind == "liaf" and situation.builds_neurons:
+        as_relu = situation.kind == "liaf" and situation.builds_neurons
+        settings["freeze_norms"] = as_relu or situation.kind == "2d"
+        if as_relu:
             # Without memory, each time step is a sample of its own.
             settings["neuron"] = {"beta": 0.0, "learn_beta": False, "negative_slope": 0.0}
             settings["train_steps"] = min(2, situation.shape[0])
@@ -107,6 +109,7 @@ def check_recipe(recipe: Recipe, situation: Situation, reconstructs: bool) -> No
             situation.taught and (augment & {"shift", "crop"} or recipe.mixup or recipe.cutmix),
             "a student must see its teacher's picture, so shift, crop, mixup and cutmix are out",
         ),
+        (recipe.logit_weight != 1 and not situation.taught, "logit_weight needs a teacher"),
         (
             not situation.kind
             and any((recipe.norm_scales, recipe.stage_rates, recipe.freeze_norms)),

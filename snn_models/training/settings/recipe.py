@@ -130,6 +130,7 @@ class Recipe:
             "mixup": (0 <= self.mixup < math.inf, "0 or more"),
             "cutmix": (0 <= self.cutmix < math.inf, "0 or more"),
             "logit_weight": (0 < self.logit_weight < math.inf, "above 0"),
+            "freeze_norms": (type(self.freeze_norms) is bool, "True or False"),
             "warmup": (0 <= self.warmup < 1, "from 0 to below 1"),
             "label_smoothing": (0 <= self.label_smoothing < 1, "from 0 to below 1"),
             "zoom_area": (self.zoom_area is None or 0 < self.zoom_area <= 1, "above 0, up to 1"),

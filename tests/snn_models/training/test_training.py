@@ -21,7 +21,7 @@ from training_fixtures import (
     write_stripes,
 )
 
-from snn_models import evaluate, export, load_checkpoint, train
+from snn_models import create_model, evaluate, export, load_checkpoint, train
 from snn_models.commands import main
 from tonic_esimagenet import ODG, ESImageNet, LeastSquares, PictureFolder, convert
 
@@ -80,7 +80,9 @@ def test_a_2d_network_takes_what_least_squares_gives(pictures, tmp_path):
     export(tmp_path, tmp_path / "net.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
     exported = torch.from_numpy(session.run(None, {"input": greys.astype(np.float32)})[0])
-    for logits in (model(torch.from_numpy(greys)), model(torch.tensor(greys - 128.0)), exported):
+    built, greys = create_model("resnet18_2d", 2, pretrained=tmp_path).eval(), torch.tensor(greys)
+    assert evaluate(built, pictures, odg={"size": 16}, **QUIET)["loss"] == result["loss"]
+    for logits in (model(greys), model(greys - 128.0), built(greys), exported):
         loss = torch.nn.functional.cross_entropy(logits, torch.tensor(result["labels"]))
         assert loss.item() == pytest.approx(result["loss"], rel=1e-4, abs=1e-6)
 

@@ -22,12 +22,12 @@ def plot_learning_curves(comparison: Comparison) -> Figure:
         look = {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}
         epochs = np.arange(1, group.epochs + 1)
         for axes, score in ((left, "top1"), (right, "loss")):
-            if group.split == "val":
+            if group.split != "train":
                 mean, _ = group.curve("train", score)
                 dot = "." if group.epochs == 1 else ""
                 axes.plot(epochs, mean, f"{dot}:", color=look["color"], linewidth=1)
             mean, spread = group.curve(group.split, score)
-            style = "-" if group.split == "val" else ":"
+            style = ":" if group.split == "train" else "-"
             axes.plot(epochs, mean, linestyle=style, markevery=-(-group.epochs // 10), **look)
             if spread is not None:
                 band = epochs, mean - spread, mean + spread

@@ -217,6 +217,18 @@ def test_a_student_of_checkpoint_version_2_goes_on_as_it_began(standard, photos,
     assert_same_weights(tmp_path / "old", tmp_path / "whole")
 
 
+def test_a_student_is_taught_further_as_it_was_before(standard, photos, tmp_path):
+    options = QUIET | {"odg": {"size": 32}, "teacher": standard[1], "epochs": 1}
+    train(photos, "liaf_resnet18", tmp_path / "first", lr=0.002, **options)
+    train(photos, None, tmp_path / "further", init=tmp_path / "first", train_steps=3, **options)
+    first, further = (stored(tmp_path / name)["settings"] for name in ("first", "further"))
+    differing = {key for key in first if first[key] != further[key]}
+    assert differing == {"init", "starting_weights", "train_steps"}
+    others = write_stripes(tmp_path / "others", (4, 2))  # whose new head must learn
+    train(others, None, tmp_path / "other", init=tmp_path / "first", **options)
+    assert stored(tmp_path / "other")["settings"]["stage_rates"] is None
+
+
 def test_a_network_of_another_kind_keeps_its_own_neurons(tmp_path):
     data = write_pictures(tmp_path / "data", ["a/1.png", "b/1.png"])
     sew = create_model("sew_resnet18", 2)

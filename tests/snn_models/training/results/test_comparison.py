@@ -51,6 +51,21 @@ def test_runs_that_differ_only_in_seed_give_a_mean_and_sd(tmp_path, capsys):
     assert training.get_linestyle() == ":"
 
 
+def test_a_student_without_labels_is_compared_by_its_agreement(tmp_path):
+    comparison = compare(write_run(tmp_path / "student", [0.1, 0.2], split="agreement"))
+    assert comparison.summary()[0]["split"] == "agreement"
+    assert [line.get_linestyle() for line in plot_learning_curves(comparison).axes[0].lines] == [
+        ":",
+        "-",
+    ]
+
+
+def test_a_setting_that_an_earlier_version_lacked_is_no_difference(tmp_path):
+    write_run(tmp_path / "old", [0.1])
+    write_run(tmp_path / "new", [0.2], 1, freeze_norms=False)
+    assert [row["runs"] for row in compare(tmp_path).summary()] == [2]
+
+
 @pytest.mark.parametrize(
     ("folders", "names"),
     [
