@@ -81,7 +81,7 @@ def _taught(situation: Situation) -> dict[str, Any]:
         # Early stages must learn to read events. Late ones, and ImageNet's head, are nearly right.
         head = 0.0 if situation.imagenet_classes else 1.0
         settings["stage_rates"] = (1.0, 0.5, 0.233, 0.1, head)
-        settings["lr"] = 2.1e-3 if situation.layers == 50 else 3e-3
+        settings["lr"] = 5e-4 if situation.layers == 50 else 3e-3
         # A small batch's statistics are noise that the teacher lacks. Spikes need their own.
         as_relu = situation.kind == "liaf" and situation.builds_neurons
         settings["freeze_norms"] = as_relu or situation.kind == "2d"
