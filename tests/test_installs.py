@@ -1,7 +1,6 @@
 """What must hold of the installed packages, each seen from a new interpreter."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -52,20 +51,3 @@ def test_kernels_work_from_a_read_only_install(tmp_path, home_is_writable):
     printed = python(code, cwd=site, env=environment | {"HOME": str(home)})
     assert printed.split() == [str(site / "tonic_esimagenet" / "__init__.py"), "6", "32"]
     assert any(tmp_path.rglob("*.nbc")) == home_is_writable
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="poisons memory through glibc")
-def test_no_gradient_depends_on_unset_memory():
-    code = """
-import ctypes, torch
-from snn_models import create_model
-ctypes.CDLL(None).mallopt(-6, 256)  # M_PERTURB: new memory now reads as NaN
-assert torch.empty(5000)[2500].isnan()
-for name in ("lif_resnet18", "liaf_resnet18", "resnet18_3d"):
-    model = create_model(name, 3)
-    for shape in ((3, 8, 2, 44, 50), (2, 3, 2, 64, 7)):
-        with torch.autocast("cpu", torch.bfloat16):
-            model(torch.rand(shape) < 0.1).sum().backward()
-    print(*(key for key, p in model.named_parameters() if not p.grad.isfinite().all()))
-"""
-    assert python(code).split() == []

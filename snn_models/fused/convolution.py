@@ -10,6 +10,7 @@ from torch.nn import functional
 from .cpu import stem as cpu_stem
 from .cpu import winograd
 from .gpu import stem as gpu_stem
+from .padding import must_pad_first
 from .switch import first_order_only, may_fuse
 from .tensors import CPU_DTYPES, attached, channels_last, compute_dtype
 
@@ -42,9 +43,10 @@ def _without_bias(conv: nn.Conv2d, steps: Tensor) -> Tensor | None:
         and {dtype, steps.dtype} <= set(CPU_DTYPES)
     )
     stride, (height, width) = conv.stride[0], steps.shape[3:]
-    # One pixel wide, oneDNN's bfloat16 weight gradient would read unset memory.
-    if is_3x3_on_cpu and (max(height, width) <= 2 * stride or width == 1):
+    if is_3x3_on_cpu and max(height, width) <= 2 * stride:
         return _by_taps(steps.to(dtype), weight.to(dtype), stride)
+    if must_pad_first(conv, steps):
+        return None
     use_winograd = (
         is_3x3_on_cpu
         and stride == 1

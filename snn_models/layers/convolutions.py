@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..functional.steps import each_step, row_major
 from ..fused.convolution import convolve
-from ..fused.tensors import compute_dtype
+from ..fused.padding import safe_padding
 
 
 class StepConv(nn.Conv2d):
@@ -31,18 +30,9 @@ class VolumeConv(nn.Conv3d):
 
     def forward(self, steps: Tensor) -> Tensor:
         volume = as_input_of(self.weight, steps).transpose(1, 2)
-        padding: Any = self.padding
-        # With padding of its own, oneDNN's half-precision weight gradient reads unset memory.
-        is_unsafe = volume.is_cpu and any(padding) and compute_dtype(self.weight).itemsize == 2
-        if is_unsafe or self.padding_mode != "zeros":
-            mode = self.padding_mode.replace("zeros", "constant")
-            volume = functional.pad(volume, [n for n in padding[::-1] for _ in range(2)], mode)
-            padding = 0
         volume = volume.contiguous(memory_format=torch.channels_last_3d)
-        output = functional.conv3d(
-            volume, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
-        return output.transpose(1, 2)
+        with safe_padding(self, volume):
+            return super().forward(volume).transpose(1, 2)
 
 
 def convolve_steps(conv: nn.Conv2d, steps: Tensor) -> Tensor:
@@ -51,7 +41,8 @@ def convolve_steps(conv: nn.Conv2d, steps: Tensor) -> Tensor:
         return output
     # Unlike `contiguous`, this gives a single channel too the strides of channels-last.
     steps = row_major(as_input_of(conv.weight, steps).movedim(2, -1)).movedim(-1, 2)
-    return each_step(lambda images: nn.Conv2d.forward(conv, images), steps)
+    with safe_padding(conv, steps):
+        return each_step(lambda images: nn.Conv2d.forward(conv, images), steps)
 
 
 def as_input_of(weight: Tensor, values: Tensor) -> Tensor:

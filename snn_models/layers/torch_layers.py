@@ -8,6 +8,7 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 from ..functional.normalization import Norm, normalise
 from ..functional.steps import Pool, each_step, row_major
 from ..fused.firing import can_fuse_pool, pool_alone
+from ..fused.padding import Convolution, safe_padding
 from ..fused.switch import is_watched, probes
 from .convolutions import convolve_steps
 
@@ -50,6 +51,9 @@ def run_torch_layer(name: str, layer: Any, steps: Tensor) -> Tensor:
         for probe in probes(layer):
             probe(layer, (steps,), {}, output)
         return output
+    if isinstance(layer, Convolution):
+        with safe_padding(layer, steps):
+            return each_step(layer, steps)
     if isinstance(layer, Norm):
         return normalise(layer, steps)
     if (pool := as_pool(layer)) and (pooled := pool_alone(pool, steps)) is not None:

@@ -10,6 +10,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..functional.normalization import Norm
+from ..fused.padding import Convolution, keep_padding_safe
 from ..layers.convolutions import StepConv, VolumeConv
 from ..layers.multi_step import MultiStep
 from ..layers.torch_layers import is_torch
@@ -36,9 +37,14 @@ class Learner:
         self.objective, self.recipe, self.hardware = objective, objective.recipe, hardware
         self.classifier, self.model, self._hooks = classifier, classifier.model, ExitStack()
         device = hardware.device.type
+        applied_by_us = set(_convolutions_that_we_apply(self.model))
         if device == "cuda" and classifier.is_ours:  # other networks may `view` their maps
-            for weight in _weights_that_we_apply(self.model):
+            for weight in (conv.weight for conv in applied_by_us):
                 weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
+        if device == "cpu" and dtype != torch.float32:
+            for layer in self.model.modules():
+                if isinstance(layer, Convolution) and layer not in applied_by_us:
+                    keep_padding_safe(layer, self._hooks)
         self.network: Any = self._in_parallel() if hardware.processes > 1 else classifier
         self.optimizer, self._shares = _optimizer(self.model, self.recipe)
         self.scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
@@ -123,13 +129,13 @@ class Learner:
         return network
 
 
-def _weights_that_we_apply(module: nn.Module, we_call: bool = False) -> Iterator[Tensor]:
-    """Not those of a layer that a user's own module calls, as that may `view` what it gives."""
+def _convolutions_that_we_apply(module: nn.Module, we_call: bool = False) -> Iterator[Convolution]:
+    """Not a layer that a user's own module calls, as that may `view` what it gives."""
     if isinstance(module, (nn.Conv2d, nn.Conv3d) if we_call else (StepConv, VolumeConv)):
-        yield module.weight
+        yield module
     we_call = isinstance(module, MultiStep) or (we_call and type(module) is nn.Sequential)
     for child in module.children():
-        yield from _weights_that_we_apply(child, we_call and is_torch(child))
+        yield from _convolutions_that_we_apply(child, we_call and is_torch(child))
 
 
 def _laid_out_as(weight: Tensor, values: Tensor) -> Tensor:
