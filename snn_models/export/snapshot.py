@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from tonic_esimagenet import is_out_of_memory
 
 from ..errors import first_line
+from ..fused.padding import Convolution
 from ..fused.switch import is_known_code, plain_torch
 from ..layers.multi_step import MultiStep, neurons_in
 from ..layers.streaming import State
@@ -24,7 +25,6 @@ from ..training.process.randomness import seeded
 from ..training.results.trial import for_outputs
 
 VERSION = 1  # of the metadata, and of the names of inputs and outputs
-_CONVOLUTIONS = nn.Conv1d | nn.Conv2d | nn.Conv3d
 
 
 class Snapshot(NamedTuple):
@@ -120,7 +120,7 @@ def _sample_shape(model: nn.Module, known: Any, size: Any) -> tuple[int, ...]:
     sides = tuple(map(int, sides[::-1]))
     if known and len(known) > len(sides):
         return *known[: -len(sides)], *sides
-    first = next((part for part in layers if isinstance(part, _CONVOLUTIONS | nn.Linear)), None)
+    first = next((part for part in layers if isinstance(part, Convolution | nn.Linear)), None)
     channels = getattr(first, "in_channels", 2)
     if isinstance(first, nn.Linear) and not first.in_features % math.prod(sides):
         channels = first.in_features // math.prod(sides)
